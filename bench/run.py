@@ -1,0 +1,27 @@
+"""Speed as a ratio to a peer, side by side in one process. Run it on a quiet machine.
+
+python bench/run.py [grad_cam deep_shap integrated_gradients training separability memory]
+"""
+
+import sys
+
+import explainers
+import memory
+import separability
+import training
+
+from overread.cli.allocator import keep_freed_memory
+
+BENCHMARKS = {
+    "grad_cam": explainers.grad_cam,
+    "deep_shap": explainers.deep_shap,
+    "integrated_gradients": explainers.integrated_gradients,
+    "training": training.run,
+    "separability": separability.run,
+    "memory": memory.run,
+}
+
+if __name__ == "__main__":
+    keep_freed_memory()  # as the command line does; the peers gain from it too
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()

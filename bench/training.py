@@ -1,0 +1,57 @@
+"""Five seeds each of frozen and partial ResNet-50, with fresh views, against a plain PyTorch loop."""
+
+import copy
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import timm
+import torch
+import torch.nn.functional as F
+from timing import seconds, show
+from torchvision.transforms import v2
+
+from overread.data.phantoms import write_phantoms
+from overread.study.films import decoded
+from overread.study.folder import RunFolder
+from overread.study.runner import plan_study
+from overread.study.spec import load_spec
+from overread.study.train import train_all
+
+SEEDS, EPOCHS, FILMS, VALIDATION_FILMS = 5, 2, 96, 10
+
+
+def plain_run(model, depth, films, labels, validation, validation_labels):
+    normalise = v2.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+    augment = v2.Compose([v2.RandomHorizontalFlip(), v2.RandomRotation(10), v2.ColorJitter(0.1, 0.1)])
+    trained = torch.nn.ModuleList([model.fc, *([model.layer4] if depth == "partial" else [])])
+    model.requires_grad_(False)
+    optimiser = torch.optim.Adam(trained.requires_grad_().parameters(), 1e-4, weight_decay=1e-4)
+    losses = []
+    for _ in range(EPOCHS):
+        trained.train()
+        for rows in torch.randperm(len(films)).split(32):
+            inputs = normalise(torch.stack([augment(film) for film in films[rows]]).repeat(1, 3, 1, 1))
+            optimiser.zero_grad()
+            F.cross_entropy(model(inputs), labels[rows]).backward()
+            optimiser.step()
+        with torch.no_grad():
+            losses.append(F.cross_entropy(model.eval()(normalise(validation.repeat(1, 3, 1, 1))), validation_labels))
+    return losses
+
+
+def run():
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        write_phantoms(root / "films", root / "masks", {"train": FILMS, "val": 40, "test": 10}, 224)
+        flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
+        flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
+        study = plan_study(load_spec("paper", flags=flags), root / "films", RunFolder(root / "run"), None)
+        study = replace(study, pixels=decoded(study.films.source, study.spec.data, study.store)[1])
+        ours = seconds(lambda: train_all(study))  # with every checkpoint and weight file written
+
+        model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()
+        data = [read(films) for films in (study.films.train, study.films.validation) for read in (study.images, study.labels)]
+        theirs = seconds(lambda: [plain_run(copy.deepcopy(model), each.depth, *data) for each in study.runs])
+    passes = len(study.runs) * EPOCHS * FILMS
+    show("Training", "film, epoch and run", ours / passes, "a plain loop", theirs / passes, 3.5)

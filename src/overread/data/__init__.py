@@ -1,0 +1,1 @@
+"""Files to one table of films and one decoded pixel array."""

@@ -1,0 +1,39 @@
+"""Class names, their order, and which one is positive."""
+
+import re
+
+import pandas as pd
+
+from overread.errors import InputError
+
+NEGATIVE = re.compile(r"normals?|healthy|controls?|neg(ative)?|false|absent|0|no|no[nt]?[ _-].+")
+POSITIVE = re.compile(r"abnormal|pos(itive)?|true|present|1|yes")
+MAX_CLASSES = 50
+
+
+def number_classes(labels: pd.Series, positive: str | None) -> tuple[pd.Series, tuple[str, ...]]:
+    """Each film's class number, and the names in that order. Of two classes, 1 is the positive.
+
+    Case does not tell classes apart.
+    """
+    folded = labels.str.strip().str.casefold()
+    spelling = labels.str.strip().groupby(folded).min().to_dict()
+    names = sorted(
+        spelling, key=lambda name: (not NEGATIVE.fullmatch(name), bool(POSITIVE.fullmatch(name)), name)
+    )
+    listed = ", ".join(spelling[name] for name in names[:10])
+    if not 2 <= len(names) <= MAX_CLASSES:
+        raise InputError(
+            f"A study needs 2 to {MAX_CLASSES} classes, and the data has {len(names)}: {listed}."
+        )
+    if positive is not None:
+        if len(names) > 2 or positive.casefold() not in names:
+            raise InputError(f"--positive must name one of exactly two classes, and these are: {listed}.")
+        names.sort(key=lambda name: name == positive.casefold())
+    elif len(names) == 2 and not any(
+        sum(bool(kind.fullmatch(n)) for n in names) == 1 for kind in (NEGATIVE, POSITIVE)
+    ):
+        raise InputError(f"The names do not say which class is the finding: {listed}. Give --positive NAME.")
+    return folded.map({name: number for number, name in enumerate(names)}), tuple(
+        spelling[name] for name in names
+    )

@@ -1,0 +1,85 @@
+"""Training, validation and test sets that share no patient and no file."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from overread.data.listing import SPLITS, Listing
+from overread.errors import InputError
+from overread.streams import stream_seed
+
+SHARE = {"test": 0.2, "validation": 0.1}
+FEWEST_PER_CLASS = 5
+TINY_VALIDATION = 20  # films of its rarest class
+
+
+def split_films(listing: Listing, seed: int) -> Listing:
+    """Fills in missing splits, and adds `group`: films joined by a patient or by identical content.
+
+    A given split is never moved. A film whose group is also in a later split is left out.
+    The table needs a `target` column of class numbers.
+    """
+    table = listing.table.assign(
+        group=_groups(listing.table), split=listing.table["split"].replace("", "train")
+    )
+    stage = table["split"].map(SPLITS.index)
+    leaks = stage < stage.groupby(table["group"]).transform("max")
+    listing = replace(listing, table=table).without(leaks, "same patient or file as a film in a later split")
+
+    table = listing.table.copy()
+    rarest = np.bincount(
+        table["target"][table["split"] == "validation"], minlength=table["target"].max() + 1
+    ).min()
+    if not (table["split"] == "test").any():
+        _hold_out(table, "test", seed)
+    if rarest < TINY_VALIDATION:
+        _hold_out(table, "validation", seed)
+    return replace(listing, table=table)
+
+
+def require_enough(table: pd.DataFrame, classes: tuple[str, ...]) -> None:
+    for split in SPLITS:
+        counts = np.bincount(table["target"][table["split"] == split], minlength=len(classes))
+        if counts.min() < FEWEST_PER_CLASS:
+            raise InputError(
+                f"The {split} set has {counts.min()} films of {classes[counts.argmin()]}, and each split needs "
+                f"{FEWEST_PER_CLASS} of every class. Add films, or remove that class."
+            )
+
+
+def sample(table: pd.DataFrame, count: int | None, seed: int, balanced: bool = True) -> pd.DataFrame:
+    """At most `count` films, drawn evenly from the classes for as long as each lasts.
+
+    The order depends on the films' content alone, and a smaller sample is the start of a larger one.
+    """
+    drawn = table.iloc[
+        np.argsort([stream_seed("sample", seed, digest) for digest in table["digest"]], kind="stable")
+    ]
+    if balanced:
+        drawn = drawn.iloc[np.argsort(drawn.groupby("target").cumcount().to_numpy(), kind="stable")]
+    return drawn.iloc[:count]
+
+
+def _groups(table: pd.DataFrame) -> pd.Series:
+    """Each group is named after its first digest, which no renaming or reordering changes."""
+    files = pd.factorize(table["digest"])[0]
+    patients = len(table) + pd.factorize(table["patient"].where(table["patient"] != "", table["digest"]))[0]
+    links = coo_array((np.ones(len(table)), (files, patients)), shape=(2 * len(table),) * 2)
+    component = connected_components(links, directed=False)[1][files]
+    ordered = table["digest"].sort_values()
+    return ordered.groupby(pd.Series(component, table.index)).transform("first").reindex(table.index)
+
+
+def _hold_out(table: pd.DataFrame, split: str, seed: int) -> None:
+    """Moves a share of the training groups, stratified by each group's rarest class."""
+    training = table[table["split"] == "train"]
+    rarity = training["target"].map(training["target"].value_counts())
+    strata = training.assign(rarity=rarity).sort_values(["rarity", "target"]).drop_duplicates("group")
+    for _, stratum in strata.groupby("target"):
+        groups = sorted(stratum["group"], key=lambda group: stream_seed("split", seed, split, group))
+        count = max(math.ceil(SHARE[split] * len(groups)), min(FEWEST_PER_CLASS, len(groups) // 2))
+        table.loc[table["group"].isin(groups[:count]), "split"] = split

@@ -1,0 +1,1 @@
+"""A model and tensors to maps."""

@@ -1,0 +1,114 @@
+"""Grad-CAM, from one forward pass and the head's backward pass."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from overread.arrays import chunks
+from overread.errors import InputError
+from overread.explain.attribution import Attribution
+from overread.explain.cam_layers import Site, Size, as_grid, survey, tapped
+from overread.explain.prepare import (
+    Prepared,
+    Target,
+    batch_size_for,
+    exact_gradients,
+    given_targets,
+    prepare,
+    resolve_targets,
+    unwrap,
+)
+
+
+@exact_gradients()
+def grad_cam(
+    model: nn.Module,
+    inputs: Tensor,
+    target: Target = None,
+    layer: nn.Module | str | None = None,
+    *,
+    batch_size: int | None = None,
+) -> Attribution:
+    """ReLU(Σ_c mean(∂f/∂A_c) · A_c), upsampled bilinearly and divided by its maximum.
+
+    A is the output of `layer` (a module or its name). By default it is the activation that enters
+    pooling or, in a transformer, the last LayerNorm whose patches still reach the logit.
+    """
+    name = None if layer is None else _name_of(layer, model)
+    prepared = prepare(model, inputs, keep=[name] if name else [])
+    if inputs.ndim != 4:
+        raise InputError(f"Grad-CAM takes images [N, C, H, W], not shape {tuple(inputs.shape)}.")
+    size = (inputs.shape[2], inputs.shape[3])
+    cam = GradCam(prepared, inputs[:1], size, name)
+    given = given_targets(target, len(inputs))
+    values, all_logits = torch.empty(len(inputs), *size, dtype=prepared.dtype), []
+    for part in chunks(len(inputs), batch_size or batch_size_for(inputs)):
+        logits, (cells,) = cam.cells(inputs[part], [None if given is None else given[part]])
+        values[part] = upsample(cells, size)
+        all_logits.append(logits)
+    logits = torch.cat(all_logits)
+    return Attribution.without_reference(values, resolve_targets(given, logits), logits)
+
+
+def upsample(cells: Tensor, size: Size) -> Tensor:
+    """Coarse maps [N, h, w] to [N, H, W] with a maximum of 1. An empty map stays zero."""
+    maps = F.interpolate(cells[:, None], size, mode="bilinear")[:, 0]
+    peaks = maps.amax(dim=(1, 2), keepdim=True)
+    return maps / torch.where(peaks > 0, peaks, 1)
+
+
+class GradCam:
+    """Grad-CAM at the layer's own resolution. The model may be a tail, fed with a trunk's features."""
+
+    @exact_gradients()
+    def __init__(self, model: Prepared, example: Tensor, size: Size, layer: str | None = None) -> None:
+        self.model, self.size = model, size
+        found, self.patch_grid = survey(model, model.place(example))
+        sites: list[Site] = [f"network.{layer}"] if layer else [*found]
+        for self.site in sites:
+            _, activation, (gradient,) = self._gradients(example, [None])
+            # In a convolutional layer, a zero gradient is one film's dead ReLUs and means an empty map.
+            if activation.ndim == 4 and not layer:
+                self._require_one_branch(example)
+            if activation.ndim == 4 or self._grid(gradient).any():
+                return
+        raise InputError(
+            "The gradient at this layer is zero for every patch, as only the class token goes on "
+            "to the logit. Choose an earlier layer, or leave `layer` out."
+        )
+
+    @exact_gradients()
+    def cells(self, inputs: Tensor, targets: list[Tensor | None]) -> tuple[Tensor, list[Tensor]]:
+        """The logits, and maps [N, h, w] for each choice of targets (None: the predicted class)."""
+        logits, activation, gradients = self._gradients(inputs, targets)
+        weights = [self._grid(gradient).mean(dim=(2, 3), keepdim=True) for gradient in gradients]
+        return logits.cpu(), [(weight * self._grid(activation)).sum(dim=1).relu().cpu() for weight in weights]
+
+    def _gradients(self, inputs: Tensor, targets: list[Tensor | None]) -> tuple[Tensor, Tensor, list[Tensor]]:
+        placed = self.model.place(inputs)
+        with tapped(self.model, self.site) as taken:
+            logits = self.model(placed)
+        if not logits.requires_grad:
+            raise InputError("No gradient flows from the logits to the layer. Choose another layer.")
+        scores = [logits.gather(1, resolve_targets(target, logits)[:, None]).sum() for target in targets]
+        gradients = [torch.autograd.grad(score, taken[0], retain_graph=True)[0] for score in scores]
+        return logits.detach(), taken[0].detach(), gradients
+
+    def _require_one_branch(self, example: Tensor) -> None:
+        leaf = self.model.place(example).requires_grad_()
+        with tapped(self.model, self.site):
+            logits = self.model(leaf)
+        if torch.autograd.grad(logits.sum(), leaf, allow_unused=True)[0] is not None:
+            raise InputError("Several branches reach the logits, as in an ensemble. Name one with `layer`.")
+
+    def _grid(self, activation: Tensor) -> Tensor:
+        return as_grid(activation, self.size, self.patch_grid)
+
+
+def _name_of(layer: nn.Module | str, model: nn.Module) -> str:
+    for name, module in unwrap(model).named_modules(remove_duplicate=False):
+        if name and (module is layer or name == layer):
+            return name
+    raise InputError(
+        f"{layer if isinstance(layer, str) else type(layer).__name__} is not a layer of this model."
+    )

@@ -1,0 +1,136 @@
+"""The preparation that every explainer shares."""
+
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from overread.arrays import chunks
+from overread.errors import InputError
+from overread.models.inference import frozen_copy, inference_copy
+
+Target = int | Sequence[int] | Tensor | None
+SQUASHES = {"SigmoidBackward": "sigmoid", "SoftmaxBackward": "softmax", "LogSoftmaxBackward": "log-softmax"}
+RESHAPES = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Clone", "Alias")
+
+
+@contextmanager
+def exact_gradients() -> Iterator[None]:
+    """Gradients on and full precision, whatever mode the caller is in."""
+    with ExitStack() as modes:
+        modes.enter_context(torch.inference_mode(False))
+        modes.enter_context(torch.enable_grad())
+        modes.enter_context(torch.autocast("cpu", enabled=False))
+        if torch.cuda.is_available():
+            modes.enter_context(torch.autocast("cuda", enabled=False))
+            modes.enter_context(
+                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+            )
+        yield
+
+
+def unwrap(model: nn.Module) -> nn.Module:
+    """The model inside DataParallel and torch.compile."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrap(model.module)
+    return unwrap(model.get_submodule("_orig_mod")) if hasattr(model, "_orig_mod") else model
+
+
+class Prepared(nn.Module):
+    """A private copy of a model that gives one score per class. The caller's model is never run."""
+
+    @exact_gradients()
+    def __init__(self, model: nn.Module, example: Tensor, keep: Collection[str] = ()) -> None:
+        super().__init__()
+        model = unwrap(model)
+        like = next((t for t in chain(model.parameters(), model.buffers()) if t.is_floating_point()), example)
+        self.device = like.device
+        self.dtype = torch.float64 if like.dtype == torch.float64 else torch.float32
+        if like.dtype != self.dtype:
+            model = frozen_copy(model).float()
+        example = self.place(example)
+        self.network = inference_copy(model, example, keep)
+        self.squash = _final_squash(self._outputs(example.requires_grad_()))
+        if self.squash:
+            warnings.warn(
+                f"The model ends in a {self.squash}, so the maps explain a squashed output, which "
+                "flattens where the model is sure. Remove that layer to explain the logits.",
+                stacklevel=2,
+            )
+
+    def place(self, inputs: Tensor) -> Tensor:
+        """A copy of the inputs where the model computes."""
+        return inputs.detach().to(self.device, self.dtype, copy=True)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = self._outputs(inputs)
+        if outputs.shape[1] > 1:
+            return outputs
+        return torch.cat([1 - outputs if self.squash == "sigmoid" else -outputs, outputs], dim=1)
+
+    @torch.no_grad()
+    def logits(self, inputs: Tensor, batch_size: int) -> Tensor:
+        return torch.cat([self(self.place(inputs[part])).cpu() for part in chunks(len(inputs), batch_size)])
+
+    def _outputs(self, inputs: Tensor) -> Tensor:
+        outputs = self.network(inputs.clone())  # the model may write over what it is given
+        if not isinstance(outputs, Tensor) or outputs.ndim > 2 or outputs.numel() % len(inputs):
+            found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else type(outputs).__name__
+            raise InputError(
+                f"The model must return logits [N, classes], not {found}. "
+                "Wrap it in a module that returns the output to explain."
+            )
+        return outputs.reshape(len(inputs), -1)
+
+
+def prepare(model: nn.Module, inputs: Tensor, keep: Collection[str] = ()) -> Prepared:
+    if not isinstance(inputs, Tensor) or inputs.ndim < 2 or len(inputs) == 0:
+        raise InputError("The inputs must be a tensor holding a batch of at least one image.")
+    return model if isinstance(model, Prepared) else Prepared(model, inputs[:1], keep)
+
+
+def batch_size_for(inputs: Tensor) -> int:
+    """About eight 224-pixel colour images' worth, which keeps activations to a few hundred MB."""
+    return max(1, min(256, 8 * 3 * 224 * 224 // inputs[0].numel()))
+
+
+def given_targets(target: Target, count: int) -> Tensor | None:
+    """One class per image, or None for the predicted class."""
+    if target is None:
+        return None
+    targets = torch.as_tensor(target).cpu().flatten()
+    if targets.is_floating_point() or len(targets) not in (1, count):
+        raise InputError(f"The target must be one class index, or one for each of the {count} images.")
+    return targets.long().expand(count).clone()
+
+
+def resolve_targets(given: Tensor | None, logits: Tensor) -> Tensor:
+    if not logits.isfinite().all():
+        raise InputError("The model's outputs are not finite. Check the inputs for NaN.")
+    if given is None:
+        return logits.argmax(dim=1)
+    if given.min() < 0 or given.max() >= logits.shape[1]:
+        raise InputError(f"A target is outside the model's classes, 0 to {logits.shape[1] - 1}.")
+    return given.to(logits.device)
+
+
+def as_references(references: Tensor, inputs: Tensor, name: str) -> Tensor:
+    """A batch of reference images, from a batch or from one image."""
+    references = torch.as_tensor(references)
+    if references.shape == inputs.shape[1:]:
+        references = references[None]
+    if references.shape[1:] != inputs.shape[1:] or len(references) == 0:
+        raise InputError(
+            f"The {name} has shape {tuple(references.shape)}, but each input has {tuple(inputs.shape[1:])}."
+        )
+    return references
+
+
+def _final_squash(outputs: Tensor) -> str | None:
+    node = outputs.grad_fn
+    while node is not None and node.name().startswith(RESHAPES):
+        node = node.next_functions[0][0]
+    return SQUASHES.get(node.name().rstrip("0123456789")) if node is not None else None

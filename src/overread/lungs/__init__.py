@@ -1,0 +1,1 @@
+"""The lung U-Net and its masks."""

@@ -1,0 +1,59 @@
+"""Lung masks as files, each at its image's size."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from overread.data.folders import image_files
+from overread.data.images import UnreadableError, read_image
+from overread.data.masks import mask_names
+from overread.errors import InputError
+from overread.lungs.plausibility import implausible
+from overread.lungs.segment import segment_lungs
+from overread.progress import track
+
+
+def write_masks(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
+    """Writes a mask for each image. Returns how many, and why any look implausible."""
+    root, films = (images, image_files(images)) if images.is_dir() else (images.parent, [Path(images.name)])
+    if not films:
+        raise InputError(f"{images} holds no images.")
+    names = mask_names(films)
+    for name in names:
+        if (out / name).exists() and not _written_here(out / name):
+            raise InputError(
+                f"{out / name} exists and is not one of overread's masks. Give --out another folder."
+            )
+    doubts, unreadable = {}, []
+    for film, name in track(list(zip(films, names, strict=True)), "Finding the lungs"):
+        try:
+            mask = segment_lungs(read_image(root / film)[None, None])[0].numpy()
+        except UnreadableError as error:
+            unreadable.append(str(error))
+            continue
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        _save_mask(mask, out / name)
+        if fault := implausible(mask):
+            doubts[film] = fault
+    if unreadable:
+        raise InputError(
+            "\n".join([*unreadable, f"The other {len(films) - len(unreadable)} masks were written."])
+        )
+    return len(films), doubts
+
+
+def _save_mask(mask: np.ndarray, path: Path) -> None:
+    note = PngInfo()
+    note.add_text("Software", "overread")
+    Image.fromarray(mask.astype(np.uint8) * 255).save(path, pnginfo=note)
+
+
+def _written_here(path: Path) -> bool:
+    """A film, or a mask that someone drew, is never written over."""
+    try:
+        with Image.open(path) as image:
+            return image.info.get("Software") == "overread"
+    except OSError:
+        return False

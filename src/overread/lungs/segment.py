@@ -1,0 +1,53 @@
+"""Lung masks from the packaged U-Net."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file
+from scipy import ndimage
+from torch import Tensor
+
+from overread.arrays import chunks
+from overread.errors import InputError
+from overread.lungs.unet import INPUT_SIZE, LungUNet
+
+WEIGHTS = Path(__file__).with_name("unet.safetensors")
+
+
+@functools.cache
+def _network() -> LungUNet:
+    with torch.random.fork_rng(devices=[]):
+        network = LungUNet()
+    network.load_state_dict(load_file(WEIGHTS))
+    return network.eval()
+
+
+@torch.no_grad()
+def segment_lungs(images: Tensor | np.ndarray) -> Tensor:
+    """Films [N, 1, H, W] in [0, 1], bone bright, to bool masks [N, H, W] on the CPU.
+
+    A mask includes the lung behind the heart.
+    """
+    if images.ndim != 4 or images.shape[1] != 1:
+        raise InputError(f"segment_lungs takes grey films [N, 1, H, W], not shape {tuple(images.shape)}.")
+    masks = torch.empty(len(images), *images.shape[2:], dtype=torch.bool)
+    for part in chunks(len(images), 16):
+        batch = images[part]
+        films = (batch.cpu() if isinstance(batch, Tensor) else torch.tensor(batch)).float()
+        films = F.interpolate(films, (INPUT_SIZE, INPUT_SIZE), mode="bilinear", antialias=True)
+        logits = _network()(films) + _network()(films.flip(-1)).flip(-1)
+        logits = torch.stack([_two_solid_lungs(each) for each in logits[:, 0]])
+        masks[part] = F.interpolate(logits[:, None], images.shape[2:], mode="bilinear")[:, 0] > 0
+    return masks
+
+
+def _two_solid_lungs(logits: Tensor) -> Tensor:
+    """Flips the logits of stray islands and of holes, which keeps the outline's sub-pixel position."""
+    inside = (logits > 0).numpy()
+    regions, _ = ndimage.label(inside)
+    largest = 1 + np.argsort(np.bincount(regions.ravel())[1:])[-2:]
+    lungs = ndimage.binary_fill_holes(np.isin(regions, largest))
+    return torch.where(torch.from_numpy(lungs != inside), -logits, logits)

@@ -1,0 +1,64 @@
+"""How much of a map falls on the lungs. Maps H and masks M are [N, height, width]."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from overread.errors import InputError
+from overread.measures.intervals import ratio
+
+BLOB_DEVIATION = 0.25  # of the image's side: 56 pixels at 224
+
+
+def _inside_and_outside(maps: ArrayLike, masks: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    maps, masks = np.asarray(maps), np.asarray(masks)
+    if maps.ndim != 3 or maps.shape != masks.shape:
+        raise InputError(f"Maps and masks must both be [N, H, W], not {maps.shape} and {masks.shape}.")
+    if (maps < 0).any():
+        raise InputError("Maps must not be negative. Use values.abs().sum(1) for a signed attribution.")
+    lungs = _binary(masks)
+    inside, outside = (maps.sum(axis=(1, 2), where=side, dtype=np.float64) for side in (lungs, ~lungs))
+    inside[~lungs.any(axis=(1, 2)) | lungs.all(axis=(1, 2))] = np.nan
+    return inside, outside
+
+
+def _binary(masks: np.ndarray) -> np.ndarray:
+    return masks if masks.dtype == bool else masks > masks.max() / 2
+
+
+def iolar(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
+    """Σ(H·M) / Σ(H·(1 - M)) per film. NaN for an empty map or an empty or full mask.
+
+    It is infinite for a map that lies wholly inside the mask.
+    """
+    return ratio(*_inside_and_outside(maps, masks))
+
+
+def lung_share(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
+    """Σ(H·M) / ΣH per film."""
+    inside, outside = _inside_and_outside(maps, masks)
+    return ratio(inside, inside + outside)
+
+
+def lift(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
+    """Lung share over the mask's share of the image. A flat map gives 1."""
+    return ratio(lung_share(maps, masks), _binary(np.asarray(masks)).mean(axis=(1, 2)))
+
+
+def central_blob(size: int) -> np.ndarray:
+    """A map that knows nothing but that lungs are central."""
+    profile = np.exp(-(((np.arange(size) + 0.5) / size - 0.5) ** 2) / (2 * BLOB_DEVIATION**2))
+    return np.outer(profile, profile)
+
+
+def other_films(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each film, the next one with its label and another patient. -1 where there is none."""
+    partner = np.full(len(groups), -1)
+    for label in np.unique(labels):
+        ring = np.flatnonzero(labels == label)
+        for shift in range(1, len(ring)):
+            candidates = np.roll(ring, -shift)
+            settled = (partner[ring] < 0) & (groups[candidates] != groups[ring])
+            partner[ring[settled]] = candidates[settled]
+            if (partner[ring] >= 0).all():
+                break
+    return partner

@@ -1,0 +1,1 @@
+"""Building, cutting and storing networks."""

@@ -1,0 +1,68 @@
+"""timm networks with a new head."""
+
+import copy
+import functools
+from typing import Any
+
+import timm
+import torch.nn.functional as F
+from timm.models import get_pretrained_cfg, split_model_name_tag
+from torch import Tensor, nn
+
+from overread.devices import torch_stream
+from overread.errors import InputError
+from overread.models.blueprint import Blueprint
+
+# The papers start from torchvision's weights, which are not timm's default for these names.
+PAPER_WEIGHTS = {"resnet50": "resnet50.tv_in1k", "densenet121": "densenet121.tv_in1k"}
+
+
+class DropoutLinear(nn.Linear):
+    """The head. It stores what nn.Linear stores, so plain timm loads a study's weights."""
+
+    def __init__(self, features: int, classes: int, dropout: float) -> None:
+        super().__init__(features, classes)
+        self.dropout = dropout
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(F.dropout(input, self.dropout, self.training))
+
+
+def pretrained_config(arch: str) -> Any:
+    """timm's record of the weights behind a name, with their preprocessing."""
+    name = PAPER_WEIGHTS.get(arch, arch)
+    base, tag = split_model_name_tag(name)
+    if not timm.is_model(base) or (tag and name not in timm.list_pretrained(f"{base}.*")):
+        raise InputError(f"{arch!r} is not a timm model. Give a name such as resnet50 or resnet18.a1_in1k.")
+    if (config := get_pretrained_cfg(name)) is None or not config.has_weights:
+        raise InputError(f"timm has no pretrained weights for {arch!r}. Choose another --arch.")
+    return config
+
+
+def full_name(arch: str) -> str:
+    """The name with its weights' tag, which stays put when timm changes a default."""
+    config = pretrained_config(arch)
+    return f"{config.architecture}.{config.tag}" if config.tag else str(config.architecture)
+
+
+def build_backbone(blueprint: Blueprint, pretrained: bool) -> nn.Module:
+    model = copy.deepcopy(_create(full_name(blueprint.arch), blueprint.image_size, pretrained))
+    head = model.get_classifier()
+    if not isinstance(head, nn.Linear):
+        raise InputError(f"{blueprint.arch} does not end in one linear layer. Choose another --arch.")
+    name = next(name for name, module in model.named_modules() if module is head)
+    model.set_submodule(name, DropoutLinear(head.in_features, len(blueprint.classes), blueprint.dropout))
+    return model
+
+
+@functools.lru_cache(maxsize=2)
+def _create(name: str, image_size: int, pretrained: bool) -> Any:
+    size: dict[str, Any] = {"img_size": image_size} if pretrained_config(name).fixed_input_size else {}
+    try:
+        with torch_stream("backbone"):  # so that a run's draws do not depend on who filled the cache
+            return timm.create_model(name, pretrained=pretrained, num_classes=2, **size)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"The pretrained weights of {name} could not be loaded: {error}\n"
+            "They are fetched once from huggingface.co. Check the connection, or choose another --arch."
+        ) from error

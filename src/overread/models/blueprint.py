@@ -1,0 +1,27 @@
+"""Everything needed to build a model again, short of its weights."""
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor
+
+
+class Blueprint(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    arch: str
+    classes: tuple[str, ...]
+    image_size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    dropout: float = 0.0
+    width: int = 64
+
+    def normalise(self, films: Tensor) -> Tensor:
+        """Grey films [N, 1, H, W] in [0, 1] to the model's inputs, one channel per mean."""
+        mean, std = (films.new_tensor(values).view(-1, 1, 1) for values in (self.mean, self.std))
+        return (films - mean) / std
+
+    def example(self) -> Tensor:
+        """One input with some texture, for passes that only survey or time a model."""
+        size = (1, 1, self.image_size, self.image_size)
+        return self.normalise(torch.rand(size, generator=torch.Generator().manual_seed(0)))

@@ -1,0 +1,41 @@
+"""Progress bars for long loops. They are silent unless the caller shows them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from rich.progress import Progress
+
+T = TypeVar("T")
+_bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
+
+
+@contextmanager
+def shown_on(bars: Progress) -> Iterator[None]:
+    token = _bars.set(bars)
+    try:
+        with bars:
+            yield
+    finally:
+        _bars.reset(token)
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    bars = _bars.get()
+    if bars is None:
+        yield from items
+        return
+    task = bars.add_task(description, total=len(items) if isinstance(items, Sequence) else total)
+    try:
+        for item in items:
+            yield item
+            bars.advance(task)
+    finally:
+        bars.remove_task(task)
+
+
+def say(message: str) -> None:
+    """One line that stays on the screen, and in a log."""
+    if (bars := _bars.get()) is not None:
+        bars.console.print(message, markup=False, highlight=False, soft_wrap=True)

@@ -1,0 +1,239 @@
+"""The report's charts, each drawn from stored results as an SVG."""
+
+import functools
+import io
+from collections.abc import Callable
+from itertools import cycle
+from typing import Any, Concatenate, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from overread.report.pictures import data_uri
+from overread.study.spec import METHOD_NAMES
+
+P = ParamSpec("P")
+Summary = dict[str, Any]
+# Okabe and Ito's colours, which suit colour-blind readers. Markers differ too, for print.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999933")
+MARKERS = "osD^vPX*<"
+GREY = "#666666"
+STYLE: Any = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "text.parse_math": False,  # a class may be named with dollar signs
+    "svg.hashsalt": "overread",
+}
+
+
+def chart(
+    width: float = 4.2, height: float = 3.4
+) -> Callable[[Callable[Concatenate[Axes, P], None]], Callable[P, str]]:
+    def decorate(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, str]:
+        @functools.wraps(draw)
+        def as_image(*args: P.args, **kwargs: P.kwargs) -> str:
+            with matplotlib.rc_context(STYLE):
+                figure, svg = Figure((width, height), layout="constrained"), io.BytesIO()
+                draw(figure.subplots(), *args, **kwargs)
+                figure.savefig(svg, format="svg", metadata={"Date": None})
+            return data_uri(svg.getvalue(), "svg+xml")
+
+        return as_image
+
+    return decorate
+
+
+def _styled(items: Any) -> Any:
+    return zip(items, cycle(COLOURS), cycle(MARKERS), strict=False)
+
+
+def _floats(values: Any) -> np.ndarray:
+    return np.array(values, dtype=float)  # None becomes NaN, which is not drawn
+
+
+def _point(estimate: Summary) -> tuple[float, np.ndarray]:
+    value, low, high = _floats([estimate["value"], estimate["low"], estimate["high"]])
+    return value, np.abs([[value - low], [high - value]])
+
+
+def _legend_below(axes: Axes, columns: int = 2) -> None:
+    if axes.get_legend_handles_labels()[0]:
+        axes.figure.legend(loc="outside lower center", ncols=columns)
+
+
+@chart(6.4, 3.8)
+def accuracy_against_focus(axes: Axes, candidates: list[Summary]) -> None:
+    scored = [each for each in candidates if "grad_cam" in each["focus"]]
+    for candidate, colour, marker in _styled(scored):
+        share, auc = candidate["focus"]["grad_cam"]["lung_share"], candidate["auc"]
+        (x, x_error), (y, y_error) = _point(share), _point(auc)
+        axes.errorbar(
+            x, y, y_error, x_error, fmt=marker, color=colour, capsize=2, markersize=7, label=candidate["name"]
+        )
+        axes.plot(
+            _floats(share["per_seed"]),
+            _floats(auc["per_seed"]),
+            marker,
+            color=colour,
+            fillstyle="none",
+            markersize=4,
+        )
+    for baseline, label, dashes in (("flat", "a flat map", "--"), ("blob", "a central blob", ":")):
+        shares = [each["focus"]["grad_cam"][baseline]["lung_share"] for each in scored]
+        if defined := [share for share in shares if share is not None]:
+            axes.axvline(float(np.mean(defined)), color=GREY, linestyle=dashes, label=label)
+    axes.set(xlabel="Share of the Grad-CAM map on the lungs", ylabel="ROC-AUC")
+    _legend_below(axes, 3)
+
+
+@chart()
+def roc(axes: Axes, candidates: list[Summary]) -> None:
+    for candidate, colour, marker in _styled(candidates):
+        for false_rate, true_rate in candidate["roc"]:
+            axes.plot(false_rate, true_rate, color=colour, linewidth=0.9, alpha=0.7)
+        point = candidate["operating_point"]
+        axes.plot(
+            1 - point["specificity"]["value"],
+            point["sensitivity"]["value"],
+            marker,
+            color=colour,
+            markeredgecolor="white",
+            markersize=8,
+            zorder=3,
+            label=candidate["name"],
+        )
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
+    _legend_below(axes)
+
+
+@chart()
+def calibration(axes: Axes, candidates: list[Summary]) -> None:
+    for candidate, colour, marker in _styled(candidates):
+        curve = candidate["reliability"]
+        filled = _floats(curve["films"]) >= 5 * candidate["seeds"]
+        axes.plot(
+            _floats(curve["stated"])[filled],
+            _floats(curve["observed"])[filled],
+            marker=marker,
+            color=colour,
+            markersize=4,
+            linewidth=1,
+            label=candidate["name"],
+        )
+    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    axes.set(xlabel="Stated probability", ylabel="Observed frequency")
+    _legend_below(axes)
+
+
+@chart(3.4, 3)
+def confusion(axes: Axes, candidate: Summary, classes: list[str]) -> None:
+    counts = np.mean(candidate["confusion"], axis=0)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts) if len(classes) <= 12 else ():
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(
+            column,
+            row,
+            f"{count:.0f}",
+            ha="center",
+            va="center",
+            color=colour,
+            size=11 if len(classes) < 5 else 5.5,
+        )
+    names = [name if len(name) <= 14 else f"{name[:13]}…" for name in classes]
+    axes.set_xticks(range(len(names)), names, rotation=90 if len("".join(names)) > 28 else 0)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="Predicted", ylabel="True", title=candidate["name"])
+
+
+@chart()
+def validation_loss(axes: Axes, candidates: list[Summary]) -> None:
+    for candidate, colour, marker in _styled(candidates):
+        for index, run in enumerate(candidate["runs"] if candidate["runs"][0]["validation_loss"] else []):
+            losses, label = run["validation_loss"], None if index else candidate["name"]
+            axes.plot(
+                range(1, len(losses) + 1),
+                losses,
+                color=colour,
+                marker=marker,
+                markevery=[run["best_epoch"] - 1],
+                markersize=4,
+                linewidth=0.9,
+                label=label,
+            )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="Epoch", ylabel="Validation loss")
+    _legend_below(axes)
+
+
+@chart()
+def separability(axes: Axes, candidates: list[Summary], method: str) -> None:
+    names, labelled = [], set()
+    variations = dict.fromkeys(row["variation"] for each in candidates for row in each["consistency"])
+    for candidate in candidates:
+        pairs = {
+            row["variation"]: [
+                pair["separability"] for pair in row["pairs"] if pair["separability"] is not None
+            ]
+            for row in candidate["consistency"]
+            if row["method"] == method
+        }
+        if not any(pairs.values()):
+            continue
+        names.append(candidate["name"])
+        values = [value for each in pairs.values() for value in each]
+        axes.boxplot(
+            [values],
+            positions=[len(names)],
+            orientation="horizontal",
+            widths=0.6,
+            showfliers=False,
+            medianprops={"color": "black"},
+        )
+        for variation, colour, marker in _styled(variations):
+            if points := pairs.get(variation):
+                axes.plot(
+                    points,
+                    [len(names)] * len(points),
+                    marker,
+                    color=colour,
+                    markersize=4,
+                    alpha=0.8,
+                    label=None if variation in labelled else variation,
+                )
+                labelled.add(variation)
+    axes.set_yticks(range(1, len(names) + 1), names)
+    axes.invert_yaxis()
+    axes.set(xlim=(-0.03, 1.03), xlabel="Separability of a pair of twins", title=METHOD_NAMES[method])
+    _legend_below(axes, 4)
+
+
+@chart()
+def quality_against_consistency(axes: Axes, measure: str, points: list[Summary]) -> None:
+    for method, colour, marker in _styled(dict.fromkeys(point["method"] for point in points)):
+        x, y = (
+            [point[axis] for point in points if point["method"] == method]
+            for axis in ("quality", "consistency")
+        )
+        axes.plot(x, y, marker, color=colour, label=METHOD_NAMES[method])
+    axes.set(xlabel=measure.replace("_", " ").capitalize(), ylabel="Consistency C", ylim=(-0.05, 1.05))
+    _legend_below(axes)
+
+
+@chart(3.4, 3)
+def svcca(axes: Axes, title: str, layers: dict[str, list[float | None]]) -> None:
+    for (layer, curve), colour, marker in _styled(layers.items()):
+        axes.plot(
+            range(1, len(curve) + 1), _floats(curve), marker=marker, color=colour, markersize=4, label=layer
+        )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="Epoch", ylabel="SVCCA between twins", ylim=(0, 1.03), title=title)
+    _legend_below(axes, 4)

@@ -1,0 +1,59 @@
+"""What "Agree to Disagree" published, beside what a study measured."""
+
+from statistics import fmean
+
+from overread.report.wording import number
+from overread.study.folder import Results
+from overread.study.spec import METHOD_NAMES
+
+NETWORK_CONSISTENCY, SVM_CONSISTENCY = 0.33, 0.94
+CORRELATIONS = {"infidelity": 0.4, "sensitivity": -0.3}
+ENSEMBLES = ("adp", "hyper-ensemble", "vote-")
+HEADER = ("Model", "Accuracy", "Method", "Our C", "Rank corr.", "C by the paper's score", "Published C")
+
+
+def published_consistency(arch: str) -> str:
+    if arch == "svm":
+        return f"{SVM_CONSISTENCY}"
+    return "in between" if arch.startswith(ENSEMBLES) else f"about {NETWORK_CONSISTENCY}"
+
+
+def consistency_rows(results: Results) -> list[tuple[str, ...]]:
+    """One row for each model and method, averaged over the variations."""
+    table: list[tuple[str, ...]] = []
+    for candidate in results["candidates"]:
+        for method in dict.fromkeys(row["method"] for row in candidate["consistency"]):
+            rows = [row for row in candidate["consistency"] if row["method"] == method]
+            figures = (
+                _mean([row["consistency"] for row in rows]),
+                _mean([row["rank_correlation"]["value"] for row in rows]),
+                _mean([row["published_consistency"] for row in rows]),
+            )
+            accuracy = number(candidate["accuracy"]["value"], ".1%")
+            table.append(
+                (
+                    candidate["name"],
+                    accuracy,
+                    METHOD_NAMES[method],
+                    *figures,
+                    published_consistency(candidate["arch"]),
+                )
+            )
+    return table
+
+
+def as_text(results: Results) -> str:
+    rows = [HEADER, *consistency_rows(results)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
+    ]
+    for measure, published in CORRELATIONS.items():
+        ours = number(results["quality_against_consistency"][measure]["correlation"]["value"], ".2f")
+        lines.append(f"Correlation of C with {measure}: ours {ours}, published {number(published, '.1f')}.")
+    return "\n".join(lines)
+
+
+def _mean(values: list[float | None]) -> str:
+    defined = [value for value in values if value is not None]
+    return number(fmean(defined) if len(defined) == len(values) else None, ".2f")

@@ -1,0 +1,38 @@
+"""Results in words and formatted numbers. An undefined value is said to be so."""
+
+from typing import Any
+
+from overread.study.folder import Results
+
+UNDEFINED = "n/a"
+
+
+def headline(results: Results) -> str:
+    advice = results["recommendation"]
+    name = advice["candidate"]
+    return {
+        "recommended": f"Recommended: {name}",
+        "no real difference": f"No real difference. The simplest is {name}",
+        "inconclusive": f"No clear winner yet. Start from {name}",
+        "only candidate": f"One candidate was studied: {name}",
+        "none fit": "No candidate is fit to recommend",
+    }[advice["verdict"]]
+
+
+def number(value: float | None, style: str = ".3f") -> str:
+    if value is None:
+        return UNDEFINED
+    text = format(value, style)
+    if text.startswith("-") and not text.strip("-0.%"):
+        text = text[1:]
+    return text.replace("-", "−")
+
+
+def span(estimate: dict[str, Any], style: str = ".3f") -> str:
+    if estimate["low"] is None:
+        return "" if estimate["value"] is None else "no interval"
+    return f"{number(estimate['low'], style)} to {number(estimate['high'], style)}"
+
+
+def p_value(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else number(p)

@@ -1,0 +1,1 @@
+"""A validated spec to jobs, and jobs to a run folder."""

@@ -1,0 +1,58 @@
+"""Runs that share a frozen trunk, and the disk that their banks may take."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from overread.errors import InputError
+from overread.models.catalogue import build_model
+from overread.models.stages import as_chain, frozen_links
+from overread.study.banks import BYTES_PER_VALUE
+from overread.study.context import Study
+from overread.study.grid import Run
+from overread.training.trunk import Trunk
+
+
+class Cohort:
+    """`cuts` says how many links of the chain each run leaves frozen."""
+
+    def __init__(self, study: Study, runs: list[Run]) -> None:
+        self.study, self.runs = study, runs
+        self.chain = as_chain(build_model(runs[0].blueprint).to(study.device))
+        self.cuts = {run: frozen_links(self.chain, run.depth) for run in runs}
+        self.films = study.films.training(runs[0].recipe.films)
+
+    @cached_property
+    def trunk(self) -> Trunk:
+        return Trunk(
+            self.chain, max(self.cuts.values()), self.runs[0].blueprint.example().to(self.study.device)
+        )
+
+    def bank_bytes(self, views: int) -> int:
+        """For the validation films and this many views of the training films."""
+        values = sum(self.trunk.examples[cut].numel() for cut in set(self.cuts.values()) - {0})
+        return BYTES_PER_VALUE * values * (len(self.study.films.validation) + views * len(self.films))
+
+    @cached_property
+    def views_kept(self) -> int:
+        """Views below this number stay on disk for later epochs. The rest are dropped, and made again."""
+        recipe, budget = self.runs[0].recipe, self.study.spec.bank_gigabytes * 1e9
+        if self.bank_bytes(1) > budget:
+            raise InputError(
+                f"One view's feature bank takes {self.bank_bytes(1) / 1e9:.3g} GB, over the budget of "
+                f"{budget / 1e9:g}. Raise it with --set bank_gigabytes=N, or lower training.films."
+            )
+        reused = 0 if recipe.views == "fresh" else recipe.views
+        if self.bank_bytes(reused) <= budget:
+            return reused
+        return max(kept for kept in range(reused) if self.bank_bytes(kept + 1) <= budget)
+
+
+def cohorts_of(study: Study, runs: list[Run]) -> Iterable[Cohort]:
+    """A run that trains whole shares nothing, and is a cohort of one."""
+    groups: dict[Any, list[Run]] = defaultdict(list)
+    for run in runs:
+        shared = (run.blueprint.arch, run.recipe.films, run.recipe.views, run.recipe.augmentation)
+        groups[run if run.depth == "full" else shared].append(run)
+    return (Cohort(study, members) for members in groups.values())

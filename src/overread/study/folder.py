@@ -1,0 +1,71 @@
+"""A run folder: its layout, its format version and its lock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic_core import to_json
+
+from overread.errors import InputError
+from overread.study.store import Store, atomically, read_json, write_json
+
+FORMAT = 1
+Results = dict[str, Any]
+
+
+class RunFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.marker = root / "overread.json"
+        self.report = root / "report.html"
+        self.results = root / "results.json"
+        self.pictures = root / "pictures.npz"
+        self.tables = root / "tables"
+        self.weights = root / "weights"
+        self.store = Store(root / "jobs")
+        self.scratch = root / "scratch"
+
+    def require_usable(self) -> None:
+        if self.marker.exists():
+            _require_known_format(read_json(self.marker), self.root)
+        elif self.root.exists() and (
+            not self.root.is_dir()
+            or any(not p.name.startswith((".", self.marker.name)) for p in self.root.iterdir())
+        ):
+            raise InputError(f"{self.root} already holds other files. Give --out a new or empty folder.")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Creates the folder if need be, and keeps every other process out. A kill releases it."""
+        self.require_usable()
+        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.root / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another overread is working in {self.root}. Wait for it, or use another --out."
+            ) from None
+        with lock:
+            with atomically(self.marker) as draft:
+                write_json(draft, {"format": FORMAT})
+            yield
+
+    def write_results(self, results: Results) -> None:
+        with atomically(self.results) as draft:
+            draft.write_bytes(to_json({"format": FORMAT} | results, indent=1, inf_nan_mode="null"))
+
+    def read_results(self) -> Results:
+        if not (self.marker.exists() and self.results.exists()):
+            raise InputError(f"{self.root} holds no finished study. Repeat the study's command to finish it.")
+        results = read_json(self.results)
+        _require_known_format(results, self.results)
+        return results
+
+
+def _require_known_format(stored: dict[str, Any], path: Path) -> None:
+    if stored.get("format") != FORMAT:
+        raise InputError(
+            f"{path} has format {stored.get('format')}, and this overread reads {FORMAT}. Upgrade it."
+        )

@@ -1,0 +1,197 @@
+"""The pictures that the report shows, each chosen by a stated rule."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from overread.measures.intervals import ratio
+from overread.study.context import Study
+from overread.study.evaluate import has_grad_cam, logits_of
+from overread.study.explainers import baseline_image, methods_of
+from overread.study.focus import focus_job, focus_of
+from overread.study.grid import Candidate, Run
+from overread.study.lung_masks import LungMasks
+from overread.study.maps import read_maps
+from overread.study.spec import METHOD_NAMES, Method
+from overread.study.twins import compare_twins, twin_films
+
+CLASSES_SHOWN, FAULTS_SHOWN = 3, 12
+Cell = dict[str, str]
+Panel = dict[str, Any]
+
+
+class Gallery:
+    """Panels of rows of cells. A cell names arrays in `pictures`: a film, and perhaps a mask and a map."""
+
+    def __init__(self, study: Study, lungs: LungMasks | None) -> None:
+        self.study, self.lungs = study, lungs
+        self.pictures: dict[str, np.ndarray] = {}
+        self.shown_classes = list(enumerate(study.films.classes))[-CLASSES_SHOWN:]
+
+    def panels(self) -> dict[str, Panel]:
+        with_cam = [each for each in self.study.candidates if has_grad_cam(self.study, each.repeats[0])]
+        panels = {
+            "grad_cam": self._grad_cam(with_cam),
+            "mean_maps": self._mean_maps(with_cam),
+            "methods": self._methods(),
+            "twins": self._twins(),
+            "masks": self._faulty_masks(),
+            "baseline": self._baseline(),
+        }
+        return {name: {"rows": rows} for name, rows in panels.items() if rows}
+
+    def _keep(self, array: np.ndarray) -> str:
+        self.pictures[name := f"picture{len(self.pictures)}"] = array
+        return name
+
+    def _film(self, row: int, caption: str = "") -> Cell:
+        film = self.study.films.test.loc[[row]]
+        cell = {
+            "film": self._keep(self.study.pixels[row]),
+            "caption": caption or f"{film['film'][row]}, {self._label(row)}",
+        }
+        if self.lungs is not None:
+            cell["outline"], cell["sharp"] = (
+                self._keep(self.lungs.of(film)[0]),
+                self._keep(self.lungs.usable(film)[0]),
+            )
+        return cell
+
+    def _label(self, row: int) -> str:
+        return self.study.films.classes[self.study.films.test["target"][row]]
+
+    def _over(self, film: Cell, values: np.ndarray, caption: str, kind: str = "map") -> Cell:
+        scaled = np.nan_to_num(ratio(values, np.abs(values).max())) if kind == "map" else values
+        return film | {
+            kind: self._keep(scaled.astype(np.float16)),
+            "caption": caption + ("" if values.any() or kind != "map" else " (empty map)"),
+        }
+
+    def _map(self, run: Run, method: Method, row: int, **options: Any) -> np.ndarray:
+        return read_maps(self.study, run, method, self.study.films.test.loc[[row]], **options)[0]
+
+    def _probabilities(self, run: Run) -> pd.DataFrame:
+        return pd.DataFrame(softmax(logits_of(self.study, run), axis=1), self.study.films.test.index)
+
+    def _call(self, run: Run, row: int) -> str:
+        probabilities = self._probabilities(run).loc[row].to_numpy()
+        return f"says {self.study.films.classes[probabilities.argmax()]} ({probabilities.max():.0%})"
+
+    def _grad_cam(self, candidates: list[Candidate]) -> list[Panel]:
+        if not candidates:
+            return []
+        runs, labels = [each.repeats[0] for each in candidates], self.study.films.test["target"]
+        probabilities = sum(self._probabilities(run).to_numpy() for run in runs) / len(runs)
+        belief = pd.Series(np.asarray(probabilities)[np.arange(len(labels)), labels], labels.index)
+        chosen: list[tuple[str, Any]] = []
+        if (lungs := self.lungs) is not None:
+            share = (
+                pd.concat(
+                    [focus_of(self.study, lungs, run, "grad_cam")["lung_share"] for run in runs], axis=1
+                )
+                .mean(axis=1)
+                .dropna()
+            )
+            for target, name in self.shown_classes:
+                if len(of_class := share[labels[share.index] == target]):
+                    chosen += [(f"Typical {name}: the median lung share", _median_row(of_class))]
+            chosen += [("Worst: the lowest lung share", share.idxmin())] if len(share) else []
+        for target, name in self.shown_classes:
+            chosen += [
+                (
+                    f"Hardest {name}: the lowest probability for the true class",
+                    belief[labels == target].idxmin(),
+                )
+            ]
+        rows = []
+        for title, row in chosen:
+            film = self._film(row)
+            maps = [
+                self._over(film, self._map(run, "grad_cam", row), f"{each.name} {self._call(run, row)}")
+                for each, run in zip(candidates, runs, strict=True)
+            ]
+            rows.append({"title": title, "cells": [film, *maps]})
+        return rows
+
+    def _mean_maps(self, candidates: list[Candidate]) -> list[Panel]:
+        if (lungs := self.lungs) is None or not candidates:
+            return []
+        rows = []
+        for target, name in self.shown_classes:
+            films = self.study.films.test.query(f"target == {target}").iloc[:500]
+            film = {
+                "film": self._keep(self.study.pixels[films.index.to_numpy()].mean(axis=0).astype(np.uint8)),
+                "outline": (outline := self._keep(lungs.of(films).mean(axis=0) > 0.5)),
+                "sharp": outline,
+                "caption": "Mean film",
+            }
+            cells = [film]
+            for each in candidates:
+                sums = [
+                    np.load(focus_job(self.study, lungs, run, "grad_cam") / "mean_maps.npy")[target]
+                    for run in each.repeats
+                ]
+                cells.append(self._over(film, np.sum(sums, axis=0), each.name))
+            rows.append({"title": name, "cells": cells})
+        return rows
+
+    def _methods(self) -> list[Panel]:
+        rows, explained = [], self.study.explained
+        shown = self.shown_classes if len(self.study.candidates) <= 4 else self.shown_classes[-1:]
+        for target, _ in shown if len(explained) else []:
+            row = explained.index[explained["target"] == target][0]
+            film = self._film(row)
+            for each in self.study.candidates:
+                run = each.repeats[0]
+                maps = [
+                    self._over(film, self._map(run, method, row), METHOD_NAMES[method])
+                    for method in methods_of(self.study, run)
+                ]
+                rows.append({"title": f"{each.name} {self._call(run, row)}", "cells": [film, *maps]})
+        return rows
+
+    def _twins(self) -> list[Panel]:
+        rows = []
+        for each in self.study.candidates:
+            twins = each.repeats[:2]
+            for method in methods_of(self.study, twins[0])[:2] if len(twins) == 2 else []:
+                likeness = compare_twins(self.study, twins[0], twins[1], method)["rank_correlation"]
+                correlations = pd.Series(likeness, twin_films(self.study, method).index).dropna()
+                if correlations.empty:
+                    continue
+                film = self._film(row := _median_row(correlations))
+                first, second = (
+                    values / values.sum()
+                    for values in (self._map(run, method, row, target="true") for run in twins)
+                )
+                cells = [
+                    self._over(film, values, run.name)
+                    for values, run in zip((first, second), twins, strict=True)
+                ]
+                difference = self._over(
+                    film, (first - second) / max(first.max(), second.max()), "First less second", "difference"
+                )
+                title = f"{each.name}, {METHOD_NAMES[method]}: rank correlation {correlations[row]:.2f}"
+                rows.append({"title": title, "cells": [film, *cells, difference]})
+        return rows
+
+    def _faulty_masks(self) -> list[Panel]:
+        if self.lungs is None:
+            return []
+        faults = self.lungs.faults[self.lungs.faults != ""].iloc[:FAULTS_SHOWN]
+        cells = [
+            self._film(row, f"{self.study.films.test['film'][row]}: {faults[row]}") for row in faults.index
+        ]
+        return [{"title": "", "cells": cells}] if cells else []
+
+    def _baseline(self) -> list[Panel]:
+        if self.study.explained.empty:
+            return []
+        film = self._keep((baseline_image(self.study)[0, 0] * 255).round().byte().numpy())
+        return [{"title": "", "cells": [{"film": film, "caption": "The baseline"}]}]
+
+
+def _median_row(values: pd.Series) -> Any:
+    return values.sort_values().index[len(values) // 2]

@@ -1,0 +1,79 @@
+"""The masks job: a lung mask for every test film, from the U-Net or from the user."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from overread.arrays import ArrayWriter, chunks, mapped
+from overread.data.listing import file_digest
+from overread.data.masks import find_masks, read_mask
+from overread.errors import InputError
+from overread.lungs.plausibility import degenerate, implausible
+from overread.lungs.segment import WEIGHTS, segment_lungs
+from overread.progress import track
+from overread.study.context import Study
+from overread.study.films import identity
+from overread.study.store import job_key, read_json, write_json
+
+
+@dataclass(frozen=True)
+class LungMasks:
+    """`faults` says, by test film, why its mask is not used; "" for a usable one."""
+
+    key: str
+    masks: np.ndarray
+    faults: pd.Series
+
+    def of(self, films: pd.DataFrame) -> np.ndarray:
+        return self.masks[self.faults.index.get_indexer(films.index)]
+
+    def usable(self, films: pd.DataFrame) -> np.ndarray:
+        """Masks with the faulty ones emptied, which makes every measure of them NaN."""
+        return self.of(films) & (self.faults[films.index] == "").to_numpy()[:, None, None]
+
+
+def given_masks(study: Study, folder: Path) -> list[Path | None]:
+    table = study.films.source.table
+    found = dict(zip(table.index, find_masks(folder, [Path(path) for path in table["path"]]), strict=True))
+    paths = [found[row] for row in study.films.test.index]
+    if not any(paths):
+        raise InputError(f"{folder} has no mask for any test film. Name them <stem>.png or <stem>_mask.png.")
+    return paths
+
+
+def lung_masks(study: Study) -> LungMasks | None:
+    films, size = study.films.test, study.spec.data.image_size
+    if not (study.masks or study.films.listing.chest_films):
+        return None
+    paths = given_masks(study, study.masks) if study.masks else None
+
+    def job(folder: Path) -> None:
+        faults: list[str] = []
+        with ArrayWriter(folder / "masks.npy", len(films)) as writer:
+            for part in track(chunks(len(films), 32), "Finding the lungs"):
+                if paths is None:
+                    masks = segment_lungs(study.images(films.iloc[part])).numpy()
+                    faults += map(implausible, masks)
+                else:
+                    # The user's region may be a heart or one lung, so its shape is not judged.
+                    masks = np.stack(
+                        [
+                            read_mask(path, size) if path else np.zeros((size, size), bool)
+                            for path in paths[part]
+                        ]
+                    )
+                    faults += [
+                        degenerate(mask) if path else "missing"
+                        for mask, path in zip(masks, paths[part], strict=True)
+                    ]
+                writer.append(masks)
+        write_json(folder / "faults.json", faults)
+
+    sources = [path and file_digest(path) for path in paths or [WEIGHTS]]
+    key = job_key("masks", films=identity(films), size=size, sources=sources)
+    folder = study.store.ensure(key, job)
+    return LungMasks(
+        key, mapped(folder / "masks.npy"), pd.Series(read_json(folder / "faults.json"), films.index)
+    )

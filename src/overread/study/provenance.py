@@ -1,0 +1,89 @@
+"""What the results say of their own making, with no file path or patient identifier."""
+
+import platform
+import shlex
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overread.study.context import Study
+from overread.study.films import identity
+from overread.study.grid import Candidate
+from overread.study.lung_masks import LungMasks
+from overread.study.spec import Table, as_assignments
+
+PACKAGES = ("overread", "torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow")
+FLAGS = ("arch", "depth", "seeds")
+
+
+def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
+    films, table = study.films, study.films.listing.table
+
+    def counts(part: pd.DataFrame) -> dict[str, Any]:
+        per_class = np.bincount(part["target"], minlength=len(films.classes)).tolist()
+        return {
+            "films": len(part),
+            "patients": part["group"].nunique(),
+            "per_class": per_class,
+            "hash": identity(part),
+        }
+
+    most_trained = max((films.training(run.recipe.films) for run in study.runs), key=len)
+    used = {"train": most_trained, "validation": films.validation, "test": films.test}
+    return {
+        "classes": films.classes,
+        "positive": films.classes[1] if len(films.classes) == 2 else None,
+        "chest_films": films.listing.chest_films,
+        "left_out": dict(films.listing.left_out),
+        "films_without_patient": int((table["patient"] == "").sum()),
+        "splits": {
+            name: {"available": counts(table[table["split"] == name]), "used": counts(part)}
+            for name, part in used.items()
+        },
+        "explained_films": len(study.explained),
+        "masks": lungs
+        and {
+            "source": "given" if study.masks else "U-Net",
+            "faults": lungs.faults[lungs.faults != ""].value_counts().to_dict(),
+        },
+    }
+
+
+def describe_software(study: Study) -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES} | {
+        "python": platform.python_version(),
+        "device": study.device.type,
+    }
+
+
+def repeat_command(study: Study) -> str:
+    return _command(study, study.spec.changes)
+
+
+def full_training_command(study: Study, candidate: Candidate) -> str:
+    """The candidate's recipe, unchanged but for its films."""
+    changes = study.spec.changes
+    training = {
+        key: {name: each for name, each in value.items() if name != "films"}
+        if isinstance(value, dict)
+        else value
+        for key, value in changes.get("training", {}).items()
+        if key == candidate.arch or key not in study.spec.arch
+    }
+    data = {key: value for key, value in changes.get("data", {}).items() if not key.endswith("_films")}
+    data |= {
+        key: "all" for key in ("validation_films", "test_films") if getattr(study.spec.data, key) != "all"
+    }
+    chosen = {"arch": candidate.arch, "depth": candidate.depth, "seeds": 1}
+    return _command(study, changes | chosen | {"training": training | {"films": "all"}, "data": data})
+
+
+def _command(study: Study, changes: Table) -> str:
+    words = ["overread", "study", "DATA", "--out", "DIR", "--preset", study.spec.preset]
+    words += ["--masks", "MASKS"] * bool(study.masks)
+    for assignment in as_assignments(changes):
+        key, _, value = assignment.partition("=")
+        words += [f"--{key}", value] if key in FLAGS else ["--set", assignment]
+    return shlex.join(words)

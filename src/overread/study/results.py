@@ -1,0 +1,99 @@
+"""Finished jobs to the results: every figure, the findings and the recommendation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overread.measures.classification import areas
+from overread.measures.intervals import Resampling
+from overread.progress import track
+from overread.study import provenance
+from overread.study.comparisons import ALPHA, MARGINS, compare, recommend
+from overread.study.context import Study
+from overread.study.evaluate import logits_of
+from overread.study.explainers import methods_of, missing_rule
+from overread.study.findings import RULES, findings_of
+from overread.study.focus import chance_focus
+from overread.study.folder import Results
+from overread.study.grid import Candidate, Run
+from overread.study.lung_masks import LungMasks
+from overread.study.summary_accuracy import summarise_accuracy
+from overread.study.summary_explanations import summarise_agreement, summarise_quality
+from overread.study.summary_focus import summarise_focus, welch_table
+from overread.study.summary_twins import quality_against_consistency, summarise_twins
+from overread.study.train import history_of
+
+
+def gather_results(study: Study, lungs: LungMasks | None) -> Results:
+    patients = Resampling(study.films.test["group"].to_numpy())
+    chance = chance_focus(study, lungs) if lungs else pd.DataFrame()
+    candidates, replicates = [], {}
+    for candidate in track(study.candidates, "Measuring"):
+        summary, replicates[candidate.name] = _summarise(study, lungs, chance, candidate, patients)
+        candidates.append(summary)
+
+    comparisons = compare(
+        replicates, {each["name"] for each in candidates if each["still_improving"]}, patients
+    )
+    unfit = {each["name"] for each in candidates if each["findings"]["discrimination"].status == "fail"}
+    advice = recommend(list(replicates), comparisons, unfit)
+    chosen = next((each for each in study.candidates if each.name == advice["candidate"]), None)
+    return {
+        "recommendation": advice | {"command": chosen and provenance.full_training_command(study, chosen)},
+        "rules": {"findings": RULES, "margins": MARGINS, "alpha": ALPHA},
+        "candidates": candidates,
+        "comparisons": comparisons,
+        "welch": welch_table(study, lungs) if lungs else [],
+        "quality_against_consistency": quality_against_consistency(candidates),
+        "data": provenance.describe_data(study, lungs),
+        "settings": study.spec.model_dump(exclude={"changes"}),
+        "command": provenance.repeat_command(study),
+        "software": provenance.describe_software(study),
+    }
+
+
+def _summarise(
+    study: Study, lungs: LungMasks | None, chance: pd.DataFrame, candidate: Candidate, patients: Resampling
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    first = candidate.repeats[0]
+    methods, runs = methods_of(study, first), {run: _describe_run(study, run) for run in candidate.runs}
+    accuracy, replicates = summarise_accuracy(study, candidate, patients)
+    focus = (
+        {method: summarise_focus(study, lungs, chance, candidate, method) for method in methods}
+        if lungs
+        else {}
+    )
+    if "grad_cam" in focus:
+        replicates["lung_share"] = focus["grad_cam"][1]
+    replaced = "deep_shap" in study.spec.explain.methods and "gradient_shap" in methods
+    summary = {
+        "name": candidate.name,
+        "arch": first.blueprint.arch,
+        "depth": candidate.depth,
+        "recipe": first.recipe.model_dump() | {"films": len(study.films.training(first.recipe.films))},
+        "seeds": len(candidate.repeats),
+        "still_improving": any(runs[run]["still_improving"] for run in candidate.repeats),
+        "runs": list(runs.values()),
+        **accuracy,
+        "methods": methods,
+        "deep_shap_lacks": missing_rule(first) if replaced else "",
+        "focus": {method: each for method, (each, _) in focus.items()},
+        "quality": {method: summarise_quality(study, candidate, method) for method in methods},
+        "agreement": summarise_agreement(study, candidate),
+        **summarise_twins(study, candidate),
+    }
+    return summary | {"findings": findings_of(summary, len(study.films.test))}, replicates
+
+
+def _describe_run(study: Study, run: Run) -> dict[str, Any]:
+    logits, labels = logits_of(study, run), study.films.test["target"].to_numpy()
+    return {
+        "name": run.name,
+        "seed": run.seed,
+        "order": run.order,
+        "dropout": run.blueprint.dropout,
+        "job": study.training_keys[run],
+        "accuracy": (logits.argmax(axis=1) == labels).mean(),
+        "auc": areas(logits, labels, np.ones((1, len(labels))))[0, 0],
+    } | history_of(study, run)

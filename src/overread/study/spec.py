@@ -1,0 +1,185 @@
+"""A study's settings: a preset, then the user's file, then their flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from overread.errors import InputError
+from overread.training.recipe import Cap, DropoutRate, Recipe, Settings
+
+PRESETS = Path(__file__).with_name("presets")
+DEPTH_NAMES = ("frozen", "partial", "full")
+Method = Literal["grad_cam", "rollout", "deep_shap", "gradient_shap", "integrated_gradients", "exact_shapley"]
+METHOD_NAMES = {
+    "grad_cam": "Grad-CAM",
+    "rollout": "attention rollout",
+    "deep_shap": "DeepSHAP",
+    "gradient_shap": "GradientSHAP",
+    "integrated_gradients": "Integrated Gradients",
+    "exact_shapley": "exact Shapley",
+}
+Variation = Literal["retrain", "seed", "order", "dropout"]
+Table = dict[str, Any]
+
+
+def _as_list(value: Any) -> Any:
+    """A list, one value, or values between commas, without repeats."""
+    items = (
+        value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    )
+    texts = [str(item).strip() for item in items]
+    return [int(text) if text.isdecimal() else text for text in dict.fromkeys(texts)]
+
+
+Listed = BeforeValidator(_as_list)
+
+
+class DataSettings(Settings):
+    image_size: Annotated[int, Field(ge=16, le=1024)] = 224
+    validation_films: Cap = "all"
+    test_films: Cap = "all"
+    positive: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    skip_unreadable: bool = False
+    seed: int = 0
+
+
+class ExplainSettings(Settings):
+    methods: Annotated[list[Method], Listed] = ["grad_cam", "rollout", "deep_shap", "integrated_gradients"]  # noqa: RUF012
+    films_per_class: NonNegativeInt = 100
+    backgrounds: PositiveInt = 100
+    samples: PositiveInt = 50
+    steps: PositiveInt = 50
+    quality_films: NonNegativeInt = 10
+    quality_draws: PositiveInt = 10
+    quality_twins: PositiveInt = 1
+    explanation_accuracy: bool = False
+    twin_films: PositiveInt = 120
+    permutations: PositiveInt = 19
+
+
+class Spec(Settings):
+    preset: str
+    arch: Annotated[list[str], Listed, Field(min_length=1)]
+    depth: Annotated[
+        list[Literal["frozen", "partial", "full"] | PositiveInt], Listed, Field(min_length=1)
+    ] = ["full"]  # noqa: RUF012
+    seeds: Annotated[int, Field(ge=1, le=100)]
+    seeds_for: dict[str, PositiveInt] = Field(default_factory=dict)
+    vary: Annotated[list[Variation], Listed, Field(min_length=1)] = ["retrain"]  # noqa: RUF012
+    dropout_rates: Annotated[list[DropoutRate], Listed] = [0.1, 0.25, 0.5]  # noqa: RUF012
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    bank_gigabytes: PositiveFloat = 20
+    data: DataSettings = DataSettings()
+    explain: ExplainSettings = ExplainSettings()
+    training: Table = Field(default_factory=dict)  # a Recipe's keys, and tables of them by depth or arch
+    changes: Table = Field(default_factory=dict)  # what the user laid over the preset
+
+    def recipe(self, arch: str, depth: str | int) -> Recipe:
+        """A number of stages trains as `partial` does, and an architecture's table has the last word."""
+        general = {key: value for key, value in self.training.items() if not isinstance(value, dict)}
+        tables = [
+            self.training.get(name, {}) for name in ("partial" if isinstance(depth, int) else depth, arch)
+        ]
+        return Recipe(**general | tables[0] | tables[1])
+
+
+def load_spec(preset: str | None = None, config: Path | None = None, flags: Table | None = None) -> Spec:
+    changes = _overlay(_read_toml(config) if config else {}, flags or {})
+    named_in_file = changes.pop("preset", "quick")
+    preset = preset or str(named_in_file)
+    try:
+        spec = Spec.model_validate(
+            _overlay(_preset(preset), changes) | {"preset": preset, "changes": changes}
+        )
+    except ValidationError as error:
+        raise InputError(_describe(error)) from None
+    for name, table in {"": {}, **spec.training}.items():
+        if isinstance(table, dict):
+            _check_recipe(spec, name)
+    return spec
+
+
+def parse_assignments(assignments: list[str]) -> Table:
+    """["training.epochs=5"] to nested tables. A value that is not TOML is taken as text."""
+    flags: Table = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment} needs a value, as in --set training.epochs=5.")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text
+        for part in reversed(key.strip().split(".", 1)[-1].rsplit(".", 1) if "." in key else []):
+            value = {part: value}
+        flags = _merge(flags, {key.strip().split(".")[0]: value})
+    return flags
+
+
+def as_assignments(table: Table, prefix: str = "") -> list[str]:
+    assignments = []
+    for key, value in table.items():
+        if isinstance(value, dict):
+            assignments += as_assignments(value, f"{prefix}{key}.")
+        else:
+            text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            assignments.append(f"{prefix}{key}={text.lower() if isinstance(value, bool) else text or '[]'}")
+    return assignments
+
+
+def _preset(name: str) -> Table:
+    if name not in (known := sorted(path.stem for path in PRESETS.glob("*.toml"))):
+        raise InputError(f"There is no preset {name!r}. Choose from {', '.join(known)}.")
+    table = _read_toml(PRESETS / f"{name}.toml")
+    return _overlay(_preset(table.pop("extends")), table) if "extends" in table else table
+
+
+def _read_toml(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _merge(base: Table, over: Table) -> Table:
+    both = {key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict)}
+    return base | over | {key: _merge(base[key], over[key]) for key in both}
+
+
+def _overlay(base: Table, over: Table) -> Table:
+    """As `_merge`, but a general setting also replaces what `base` says for one depth or architecture."""
+    if "seeds" in over:
+        base = {key: value for key, value in base.items() if key != "seeds_for"}
+    if isinstance(general := over.get("training"), dict) and isinstance(base.get("training"), dict):
+        training = {
+            name: {key: value for key, value in table.items() if key not in general}
+            if isinstance(table, dict)
+            else table
+            for name, table in base["training"].items()
+        }
+        base = base | {"training": training}
+    return _merge(base, over)
+
+
+def _check_recipe(spec: Spec, name: str) -> None:
+    if name in spec.changes.get("training", {}) and name not in (*DEPTH_NAMES, *spec.arch):
+        raise InputError(f"[training.{name}] names neither a depth nor one of this study's architectures.")
+    try:
+        spec.recipe(name, "")
+    except ValidationError as error:
+        raise InputError(_describe(error, f"training.{name}." if name else "training.")) from None
+
+
+def _describe(error: ValidationError, prefix: str = "") -> str:
+    faults: dict[str, list[str]] = {}
+    for fault in error.errors():
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str) and part.isidentifier())
+        cause = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"].lower()
+        faults.setdefault(f"{prefix}{key} = {fault['input']!r}", []).append(cause)
+    return "\n".join(f"Setting {setting}: {', or '.join(causes)}." for setting, causes in faults.items())

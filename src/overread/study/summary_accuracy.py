@@ -1,0 +1,65 @@
+"""A candidate's accuracy on the test films, as it stands in the results."""
+
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+from scipy.special import expit
+
+from overread.measures import classification
+from overread.measures.classification import log_odds
+from overread.measures.intervals import Estimate, Resampling
+from overread.study.context import Study
+from overread.study.evaluate import logits_of
+from overread.study.grid import Candidate, Run
+
+
+def threshold_of(study: Study, run: Run) -> float:
+    """The log-odds above which a film is called positive, chosen on validation films alone."""
+    with safe_open(study.store[study.training_keys[run]] / "validation.safetensors", "np") as file:
+        logits = file.get_tensor("logits")
+    return classification.youden_threshold(
+        log_odds(logits, 1), study.films.validation["target"].to_numpy() == 1
+    )
+
+
+def summarise_accuracy(
+    study: Study, candidate: Candidate, patients: Resampling
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The summary, and the replicates that candidates are compared by."""
+    labels, classes = study.films.test["target"].to_numpy(), study.films.classes
+    logits = np.stack([logits_of(study, run) for run in candidate.repeats])
+    right = logits.argmax(axis=2) == labels
+    roc_auc, pr_auc = np.stack(
+        [classification.areas(each, labels, patients.weights) for each in logits], axis=1
+    )
+    errors = np.stack([classification.calibration_error(each, labels, patients.weights) for each in logits])
+    counts = np.bincount(labels)
+
+    def rate(hits: np.ndarray, among: np.ndarray) -> Estimate:
+        return patients.proportion(patients.mean(hits, among), among.sum(axis=-1).mean())
+
+    summary: dict[str, Any] = {
+        "accuracy": rate(right, np.ones_like(labels, bool)),
+        "auc": patients.proportion(roc_auc, counts.min()),
+        "pr_auc": patients.proportion(pr_auc, counts.min()),
+        "recall": {name: rate(right, labels == target) for target, name in enumerate(classes)},
+        "calibration_error": patients.proportion(errors, len(labels)),
+        "confusion": [classification.confusion(each, labels).tolist() for each in logits],
+        "reliability": classification.reliability(np.concatenate(logits), np.tile(labels, len(logits))),
+        "roc": None,
+        "operating_point": None,
+    }
+    if len(classes) == 2:
+        positive, scores = labels == 1, np.stack([log_odds(each, 1) for each in logits])
+        thresholds = np.array([threshold_of(study, run) for run in candidate.repeats])
+        called = scores >= thresholds[:, None]
+        summary["roc"] = [classification.roc_points(each, positive) for each in scores]
+        summary["operating_point"] = {
+            "thresholds": expit(thresholds).tolist(),
+            "sensitivity": rate(called, positive),
+            "specificity": rate(~called, ~positive),
+            "ppv": rate(np.broadcast_to(positive, called.shape), called),
+            "npv": rate(np.broadcast_to(~positive, called.shape), ~called),
+        }
+    return summary, {"auc": roc_auc, "accuracy": patients.mean(right)}

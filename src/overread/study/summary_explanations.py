@@ -1,0 +1,64 @@
+"""The methods' completeness, quality and agreement, as they stand in the results."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from overread.measures.intervals import Resampling, ratio
+from overread.study.attribute import attribute
+from overread.study.context import Study
+from overread.study.explainers import SIGNED, methods_of
+from overread.study.grid import Candidate, Run
+from overread.study.maps import maps_key, partners, read_maps
+from overread.study.quality import judged_runs, quality_of
+from overread.study.spec import Method
+from overread.study.store import job_key, read_json
+from overread.study.twins import likeness
+
+
+def summarise_quality(study: Study, candidate: Candidate, method: Method) -> dict[str, Any]:
+    """Plain means with their counts, as the samples are often too small for an interval to mean much."""
+    summary: dict[str, Any] = {}
+    if method in SIGNED:
+        rows = [read_json(attribute(study, run, method) / "rows.json") for run in candidate.runs]
+        errors = np.abs(
+            np.concatenate([ratio(np.array(each["residual"]), np.array(each["change"])) for each in rows])
+        )
+        errors = errors[np.isfinite(errors)]
+        summary["relative_residual"] = (
+            {"median": np.median(errors), "largest": errors.max()} if len(errors) else None
+        )
+    judged = [quality_of(study, run, method) for run in judged_runs(study, candidate)]
+    for name in judged[0] if judged else ():
+        values = np.concatenate([each[name] for each in judged])
+        finite = np.isfinite(values)
+        summary[name] = {"mean": ratio(values[finite].sum(), finite.sum()), "maps": int(finite.sum())}
+    return summary
+
+
+def summarise_agreement(study: Study, candidate: Candidate) -> list[dict[str, Any]]:
+    if study.explained.empty:
+        return []
+    patients, rows = Resampling(study.explained["group"].to_numpy()), []
+    for first, second in combinations(methods_of(study, candidate.repeats[0]), 2):
+        per_run = [_agreement(study, run, first, second) for run in candidate.repeats]
+        estimates = {
+            name: patients.estimate(patients.mean(np.array([each[name] for each in per_run])))
+            for name in per_run[0]
+        }
+        rows.append({"first": first, "second": second} | estimates)
+    return rows
+
+
+def _agreement(study: Study, run: Run, first: Method, second: Method) -> dict[str, list[float]]:
+    films, partner = study.explained, partners(study.explained)
+    key = job_key(
+        "agreement",
+        maps=[maps_key(study, run, first), maps_key(study, run, second)],
+        partner=partner.tolist(),
+    )
+    return study.store.ensure_json(
+        key,
+        lambda: likeness(read_maps(study, run, first, films), read_maps(study, run, second, films), partner),
+    )

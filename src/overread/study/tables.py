@@ -1,0 +1,75 @@
+"""The per-film tables, which hold the key to the report's pseudonyms."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from overread.measures.classification import log_odds
+from overread.study.context import Study
+from overread.study.evaluate import logits_of
+from overread.study.explainers import methods_of
+from overread.study.focus import focus_of
+from overread.study.grid import Run
+from overread.study.lung_masks import LungMasks
+from overread.study.store import atomically
+from overread.study.summary_accuracy import threshold_of
+
+FORMULA_START = r"^(?=[=+\-@\t\r])"
+
+
+def write_tables(study: Study, lungs: LungMasks | None) -> None:
+    tables = {
+        "films": _films(study, lungs),
+        "predictions": pd.concat(_predictions(study, run) for run in study.runs),
+    }
+    if lungs is not None:
+        focus = [
+            focus_of(study, lungs, run, method).assign(run=run.name, method=method)
+            for run in study.runs
+            for method in methods_of(study, run)
+        ]
+        if focus:
+            table = pd.concat(focus).join(study.films.test["film"])
+            tables["focus"] = table.set_index(["run", "method", "film"]).reset_index()
+    for name in ("films", "predictions", "focus"):
+        path = study.folder.tables / f"{name}.csv"
+        if name in tables:
+            write_csv(tables[name], path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    safe = table.assign(**{name: texts[name].str.replace(FORMULA_START, "'", regex=True) for name in texts})
+    with atomically(path) as draft:
+        safe.to_csv(draft, index=False, float_format="%.8g", errors="backslashreplace")
+
+
+def _films(study: Study, lungs: LungMasks | None) -> pd.DataFrame:
+    films, table = study.films, study.films.listing.table
+    used = pd.concat(
+        [*(films.training(run.recipe.films) for run in study.runs), films.validation, films.test]
+    )
+    table = table.assign(used=table.index.isin(used.index), mask_fault="")
+    if lungs is not None:
+        table.loc[lungs.faults.index, "mask_fault"] = lungs.faults
+    return table[["film", "pseudonym", "path", "patient", "label", "split", "used", "mask_fault", "digest"]]
+
+
+def _predictions(study: Study, run: Run) -> pd.DataFrame:
+    logits, classes, films = logits_of(study, run), np.array(study.films.classes), study.films.test
+    columns = {
+        "run": run.name,
+        "film": films["film"],
+        "label": classes[films["target"]],
+        "predicted": classes[logits.argmax(axis=1)],
+    }
+    probabilities = softmax(logits.astype(np.float64), axis=1)
+    columns |= {f"p_{name}": probabilities[:, index] for index, name in enumerate(classes)}
+    if len(classes) == 2:
+        columns |= {"log_odds": log_odds(logits, 1), "threshold": expit(threshold_of(study, run))}
+    return pd.DataFrame(columns)

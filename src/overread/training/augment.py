@@ -1,0 +1,27 @@
+"""Training augmentation in which a film's view depends on its key alone, not on its batch."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from overread.streams import stream
+from overread.training.recipe import Augmentation
+
+
+def augment(films: Tensor, keys: list[str], settings: Augmentation) -> Tensor:
+    """Flip, rotate, and jitter brightness and contrast of square films [N, 1, S, S] in [0, 1]."""
+    if not (settings.flip or settings.rotation or settings.jitter):
+        return films
+    draws = films.new_tensor(np.stack([stream("augmentation", key).uniform(-1, 1, 4) for key in keys]))
+    flip, turn, brightness, contrast = draws.T
+    mirror = torch.where((flip < 0) & settings.flip, -1.0, 1.0)
+    angle = torch.deg2rad(turn * settings.rotation)
+    cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
+    affine = torch.stack([mirror * cos, -mirror * sin, zero, sin, cos, zero], dim=1).view(-1, 2, 3)
+    films = F.grid_sample(
+        films, F.affine_grid(affine, list(films.shape), align_corners=False), align_corners=False
+    )
+    films = (films * (1 + settings.jitter * brightness).view(-1, 1, 1, 1)).clamp(0, 1)
+    mean = films.mean(dim=(1, 2, 3), keepdim=True)
+    return (mean + (films - mean) * (1 + settings.jitter * contrast).view(-1, 1, 1, 1)).clamp(0, 1)

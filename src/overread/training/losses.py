@@ -1,0 +1,64 @@
+"""What each kind of model minimises."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from overread.models.ensembles import VotingEnsemble, log_mean_probability
+from overread.models.hyper import HyperBatchEnsemble
+
+ADP_ENTROPY, ADP_DIVERSITY, ADP_JITTER = 2.0, 0.5, 1e-6
+BOUNDS_ENTROPY = 1e-3
+
+
+def member_cross_entropy(member_logits: Tensor, labels: Tensor, weight: Tensor | None) -> Tensor:
+    return torch.stack([F.cross_entropy(logits, labels, weight) for logits in member_logits])
+
+
+def log_diversity(member_logits: Tensor, labels: Tensor) -> Tensor:
+    """logdet(G + 1e-6·I) per film; G is the Gram matrix of members' unit wrong-class probabilities."""
+    # With as many members as classes, G is singular but for the jitter, which float32 would lose.
+    logits = member_logits.cpu().double().transpose(0, 1)
+    is_true = F.one_hot(labels.cpu(), logits.shape[-1]).bool()[:, None]
+    wrong = F.normalize(logits.masked_fill(is_true, -torch.inf).softmax(dim=-1), dim=-1)
+    gram = wrong @ wrong.mT + ADP_JITTER * torch.eye(len(member_logits))
+    return torch.logdet(gram).to(member_logits)
+
+
+def adp_loss(member_logits: Tensor, labels: Tensor, weight: Tensor | None) -> Tensor:
+    """ΣCE - α·H(mean p) - β·logdet(G + 1e-6·I)."""
+    log_mean = log_mean_probability(member_logits)
+    entropy = -(log_mean.exp() * log_mean).sum(dim=1).mean()
+    diversity = log_diversity(member_logits, labels).mean()
+    return (
+        member_cross_entropy(member_logits, labels, weight).sum()
+        - ADP_ENTROPY * entropy
+        - ADP_DIVERSITY * diversity
+    )
+
+
+def voting_loss(
+    model: VotingEnsemble, inputs: Tensor, labels: Tensor, owners: Tensor, weight: Tensor | None
+) -> Tensor:
+    """Each member's cross-entropy on the films that it owns."""
+    loss = inputs.new_zeros((), requires_grad=True)
+    for index, member in enumerate(model.members):
+        own = owners == index
+        if own.sum() > 1:  # BatchNorm cannot train on one film
+            loss = loss + F.cross_entropy(member(inputs[own]), labels[own], weight)
+    return loss
+
+
+def hyper_loss(
+    model: HyperBatchEnsemble, inputs: Tensor, labels: Tensor, films: int, weight: Tensor | None
+) -> Tensor:
+    """Mean CE + λ‖W + Δ∘e‖² / N, at drawn strengths λ."""
+    log_strengths = model.draw_log_strengths(len(inputs)).detach()
+    fit = member_cross_entropy(model.member_logits(inputs, log_strengths), labels, weight).mean()
+    return fit + model.penalty(log_strengths) / films
+
+
+def bounds_loss(model: HyperBatchEnsemble, inputs: Tensor, labels: Tensor) -> Tensor:
+    """The ensemble's CE on validation films, less 0.001 times the entropy of λ."""
+    logits = log_mean_probability(model.member_logits(inputs, model.draw_log_strengths(len(inputs))))
+    return F.cross_entropy(logits, labels) - BOUNDS_ENTROPY * model.entropy()

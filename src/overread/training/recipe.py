@@ -1,0 +1,50 @@
+"""The settings of one training run."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+Cap = PositiveInt | Literal["all"]
+DropoutRate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Augmentation(Settings):
+    flip: bool = True
+    rotation: NonNegativeFloat = 10
+    jitter: Annotated[float, Field(ge=0, lt=1)] = 0.1
+
+
+class Recipe(Augmentation):
+    films: Cap = "all"
+    epochs: PositiveInt = 30
+    patience: NonNegativeInt = 0  # 0 never stops early
+    views: PositiveInt | Literal["fresh"] = "fresh"
+    batch_size: Annotated[int, Field(ge=2)] = 32
+    optimiser: Literal["adam", "adadelta"] = "adam"
+    schedule: Literal["cosine", "step", "constant"] = "cosine"
+    learning_rate: PositiveFloat = 1e-5
+    head_learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 1e-4
+    dropout: DropoutRate = 0.5
+    class_weighting: bool = False
+    width: Annotated[int, Field(ge=4)] = 64
+    svcca: bool = False
+
+    def view_in(self, epoch: int) -> int:
+        return epoch if self.views == "fresh" else epoch % self.views
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(flip=self.flip, rotation=self.rotation, jitter=self.jitter)

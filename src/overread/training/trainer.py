@@ -1,0 +1,196 @@
+"""One run's training, an epoch at a time, with a state that resumes exactly."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from overread.arrays import chunks
+from overread.devices import torch_stream
+from overread.errors import InputError
+from overread.models.backbones import DropoutLinear
+from overread.models.ensembles import AdpEnsemble, VotingEnsemble
+from overread.models.hyper import HyperBatchEnsemble
+from overread.progress import track
+from overread.streams import stream
+from overread.training import losses
+from overread.training.activations import watching
+from overread.training.recipe import Recipe
+
+STEP_DECAY = 0.7
+BOUNDS_EVERY, BOUNDS_RATE = 3, 1e-3
+IMPROVING = 0.01  # a fall in validation loss, as a share, that means training had further to go
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled inputs. `fetch` takes positions and returns a batch on the labels' device."""
+
+    fetch: Callable[[np.ndarray], Tensor]
+    labels: Tensor
+
+
+def batches_of(order: np.ndarray, size: int) -> list[np.ndarray]:
+    """A lone last film joins the batch before it, as BatchNorm cannot train on one."""
+    return np.split(order, range(size, len(order) - 1, size))
+
+
+class Trainer:
+    """Trains every parameter of `model`, which is the tail alone when a trunk is frozen."""
+
+    def __init__(self, model: nn.Module, recipe: Recipe, seed: int, order: int) -> None:
+        self.model, self.recipe, self.seed, self.order = model, recipe, seed, order
+        self.training_loss: list[float] = []
+        self.validation_loss: list[float] = []
+        self.best: dict[str, Tensor] = {}
+        self.validation_logits = torch.empty(0)
+        self.activations: dict[str, Tensor] = {}  # by "epoch/place/layer"
+
+        bounds = [model.log_lower, model.log_upper] if isinstance(model, HyperBatchEnsemble) else []
+        heads = [
+            p for layer in model.modules() if isinstance(layer, DropoutLinear) for p in layer.parameters()
+        ]
+        apart = set(map(id, heads + bounds))
+        groups = [{"params": [p for p in model.parameters() if id(p) not in apart]}, {"params": heads}]
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(groups, weight_decay=recipe.weight_decay, fused=True)
+            if recipe.optimiser == "adam"
+            else torch.optim.Adadelta(groups, weight_decay=recipe.weight_decay, foreach=True)
+        ]
+        if bounds:
+            self.optimisers.append(torch.optim.Adam(bounds, BOUNDS_RATE))
+
+    @property
+    def epochs_done(self) -> int:
+        return len(self.validation_loss)
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1."""
+        return int(np.argmin(self.validation_loss)) + 1
+
+    @property
+    def finished(self) -> bool:
+        stalled = self.epochs_done > 0 and 0 < self.recipe.patience <= self.epochs_done - self.best_epoch
+        return stalled or self.epochs_done >= self.recipe.epochs
+
+    @property
+    def still_improving(self) -> bool:
+        return self.validation_loss[-1] < (1 - IMPROVING) * min(self.validation_loss[:-1], default=math.inf)
+
+    def run_epoch(self, training: Examples, validation: Examples, description: str = "Training") -> None:
+        epoch, recipe = self.epochs_done, self.recipe
+        self._set_learning_rates(epoch)
+        weight = None
+        if recipe.class_weighting:
+            counts = training.labels.bincount()
+            weight = counts.sum() / (len(counts) * counts)
+        order = stream("order", self.order, epoch).permutation(len(training.labels))
+        total = 0.0
+        self.model.train()
+        with torch_stream("dropout", self.seed, epoch):
+            for step, rows in enumerate(track(batches_of(order, recipe.batch_size), description), start=1):
+                loss = self._loss(training, rows, weight)
+                _descend(self.optimisers[0], loss)
+                total += loss.item() * len(rows)
+                if isinstance(self.model, HyperBatchEnsemble) and step % BOUNDS_EVERY == 0:
+                    rows = torch.randperm(len(validation.labels))[: recipe.batch_size].numpy()
+                    _descend(
+                        self.optimisers[1],
+                        losses.bounds_loss(self.model, validation.fetch(rows), validation.labels[rows]),
+                    )
+                    self.model.clamp_bounds()
+        self.model.zero_grad()
+        self.training_loss.append(total / len(order))
+        self._validate(validation, weight)
+
+    def state(self) -> dict[str, Tensor]:
+        parts = {
+            "model": self.model.state_dict(),
+            # While the last epoch is the best, one copy of the weights serves for both.
+            "best": {} if self.best_epoch == self.epochs_done else self.best,
+            "activations": self.activations,
+            "history": {
+                "losses": torch.tensor([self.training_loss, self.validation_loss], dtype=torch.float64),
+                "logits": self.validation_logits,
+            },
+        }
+        for index, optimiser in enumerate(self.optimisers):
+            slots = optimiser.state_dict()["state"]
+            parts[f"optimiser{index}"] = {
+                f"{slot}.{name}": t for slot in slots for name, t in slots[slot].items()
+            }
+        return {f"{part}:{name}": t.cpu().contiguous() for part in parts for name, t in parts[part].items()}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        def part(prefix: str) -> dict[str, Tensor]:
+            return {key.split(":")[1]: t for key, t in state.items() if key.startswith(f"{prefix}:")}
+
+        self.model.load_state_dict(part("model"))
+        self.best, self.activations = part("best") or part("model"), part("activations")
+        self.training_loss, self.validation_loss = state["history:losses"].tolist()
+        self.validation_logits = state["history:logits"]
+        for index, optimiser in enumerate(self.optimisers):
+            parameters = [p for group in optimiser.param_groups for p in group["params"]]
+            for key, saved in part(f"optimiser{index}").items():
+                slot, name = key.split(".")
+                parameter = parameters[int(slot)]
+                # Fused Adam walks raw memory, so a moment must be laid out as its parameter is.
+                moment = (
+                    saved.to(parameter.device) if name == "step" else torch.empty_like(parameter).copy_(saved)
+                )
+                optimiser.state[parameter][name] = moment
+
+    def _set_learning_rates(self, epoch: int) -> None:
+        recipe = self.recipe
+        factor = {
+            "cosine": (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2,
+            "step": STEP_DECAY**epoch,
+            "constant": 1.0,
+        }[recipe.schedule]
+        body, head = self.optimisers[0].param_groups
+        body["lr"], head["lr"] = factor * recipe.learning_rate, factor * recipe.head_learning_rate
+
+    def _loss(self, training: Examples, rows: np.ndarray, weight: Tensor | None) -> Tensor:
+        model, inputs, labels = self.model, training.fetch(rows), training.labels[rows]
+        if isinstance(model, AdpEnsemble):
+            return losses.adp_loss(model.member_logits(inputs), labels, weight)
+        if isinstance(model, HyperBatchEnsemble):
+            return losses.hyper_loss(model, inputs, labels, len(training.labels), weight)
+        if isinstance(model, VotingEnsemble):
+            owners = stream("voters", self.seed).permutation(len(training.labels)) % len(model.members)
+            return losses.voting_loss(model, inputs, labels, labels.new_tensor(owners[rows]), weight)
+        return F.cross_entropy(model(inputs), labels, weight)
+
+    def _validate(self, validation: Examples, weight: Tensor | None) -> None:
+        with watching(self.model, len(validation.labels)) if self.recipe.svcca else nullcontext({}) as layers:
+            logits = predict(self.model, validation, self.recipe.batch_size)
+        loss = F.cross_entropy(logits, validation.labels, weight).item()
+        if not math.isfinite(loss):
+            raise InputError("Training diverged: the validation loss is not finite. Lower the learning rate.")
+        self.validation_loss.append(loss)
+        for place, (name, samples) in enumerate(layers.items()):
+            self.activations[f"{self.epochs_done:03}/{place:02}/{name}"] = samples
+        if self.best_epoch == self.epochs_done:
+            self.best = {
+                name: tensor.to("cpu", copy=True) for name, tensor in self.model.state_dict().items()
+            }
+            self.validation_logits = logits.cpu()
+
+
+@torch.no_grad()
+def predict(model: nn.Module, examples: Examples, batch_size: int) -> Tensor:
+    model.eval()
+    rows = np.arange(len(examples.labels))
+    return torch.cat([model(examples.fetch(rows[part])) for part in chunks(len(rows), batch_size)])
+
+
+def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()

@@ -1,0 +1,90 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from overread.cli.main import app
+from overread.data.phantoms import write_phantoms
+
+# A real pretrained timm ResNet, small enough to train in a moment.
+TINY = """
+arch = ["test_resnet"]
+[data]
+image_size = 64
+[training]
+epochs = 3
+batch_size = 8
+learning_rate = 1e-3
+head_learning_rate = 1e-2
+[explain]
+films_per_class = 2
+backgrounds = 2
+steps = 4
+quality_films = 0
+permutations = 2
+"""
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("OVERREAD_TEST_DATA", "missing"))
+    if not folder.is_dir():
+        pytest.skip("OVERREAD_TEST_DATA names no folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    root = tmp_path_factory.mktemp("phantoms")
+    write_phantoms(root / "films", root / "masks", {"train": 32, "val": 40, "test": 24}, 64)
+    (root / "tiny.toml").write_text(TINY)
+    return root
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def study_arguments(phantoms):
+    def arguments(out, *more, data=phantoms / "films"):
+        return [
+            "study",
+            data,
+            "--out",
+            out,
+            "--config",
+            phantoms / "tiny.toml",
+            "--masks",
+            phantoms / "masks",
+            *more,
+        ]
+
+    return arguments
+
+
+@pytest.fixture(scope="session")
+def finished(cli, study_arguments, tmp_path_factory):
+    """Three depths by three seeds. Tests that change it work on `finished_copy`."""
+    out = tmp_path_factory.mktemp("finished") / "run"
+    cli(*study_arguments(out, "--set", "explain.quality_films=1"))
+    return out
+
+
+@pytest.fixture
+def finished_copy(finished, tmp_path):
+    return Path(shutil.copytree(finished, tmp_path / "run"))

@@ -1,0 +1,108 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from overread.data.classes import number_classes
+from overread.data.masks import find_masks, mask_names
+from overread.data.sources import list_films
+from overread.errors import InputError
+
+
+def tree(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+    return root
+
+
+def read(root, *columns):
+    return sorted(map(tuple, list_films(root).table[list(columns)].to_numpy()))
+
+
+def test_litter_is_never_a_film_or_a_class(tmp_path):
+    tree(tmp_path, "a/1.JPG", "b/2.jpeg", "a/._1.JPG", ".DS_Store", "__MACOSX/a/1.jpg", "b/.ipynb_checkpoints/2.jpeg", "a/Thumbs.db")
+    assert read(tmp_path, "label", "split") == [("a", ""), ("b", "")]
+    assert not list_films(tmp_path).left_out
+
+
+@pytest.mark.parametrize("name", ["val", "valid", "Validate", "validation"])
+def test_split_names(tmp_path, name):
+    tree(tmp_path, "Train/a/1.png", f"{name}/a/2.png", "TEST/b/deeper/3.png")
+    assert read(tmp_path, "label", "split") == [("a", "train"), ("a", "validation"), ("b", "test")]
+
+
+def test_splits_inside_class_folders_are_honoured(tmp_path):
+    tree(tmp_path, "a/train/1.png", "a/test/2.png", "b/train/3.png")
+    assert read(tmp_path, "label", "split") == [("a", "test"), ("a", "train"), ("b", "train")]
+
+
+def test_kaggles_archive_gives_each_film_once(tmp_path):
+    films = ["train/NORMAL/IM-0115-0001.jpeg", "test/PNEUMONIA/person12_virus_3.jpeg"]
+    tree(tmp_path, *(f"{top}/{film}" for top in ("chest_xray", "chest_xray/chest_xray") for film in films))
+    assert read(tmp_path, "patient") == [("IM-0115",), ("person12_virus",)]
+    assert list_films(tmp_path).left_out == {"second copy of the archive": 2}
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["notes.txt"], "holds no images"),
+        (["1.png", "a/2.png"], "1.png is not in one of two or more class folders"),
+        (["train/a/1.png", "extra/a/2.png"], "2.png is outside the train"),
+    ],
+)
+def test_an_unclear_layout_is_refused(tmp_path, names, message):
+    with pytest.raises(InputError, match=message):
+        list_films(tree(tmp_path, *names))
+
+
+@pytest.mark.parametrize(
+    "expected", [("NORMAL", "COVID"), ("No Finding", "Edema"), ("no", "yes"), ("0", "1"), ("other", "abnormal"), ("normal", "bacteria", "virus")]
+)
+def test_the_positive_class_is_not_chosen_by_alphabet(expected):
+    assert number_classes(pd.Series(expected[::-1]), None)[1] == expected
+
+
+def test_unclear_classes_need_the_positive_named():
+    labels = pd.Series(["virus", "bacteria", "Virus"])
+    with pytest.raises(InputError, match="--positive"):
+        number_classes(labels, None)
+    numbers, names = number_classes(labels, "BACTERIA")
+    assert (numbers.tolist(), names) == ([0, 1, 0], ("Virus", "bacteria"))
+
+
+def test_masks_are_found_by_stem_or_by_mirrored_folder(tmp_path):
+    tree(tmp_path, "x_mask.png", "a/1.png", "b/1.png")
+    films = [Path(name) for name in ("train/a/x.jpg", "train/a/1.jpg", "train/b/1.jpg", "train/b/y.jpg")]
+    assert find_masks(tmp_path, films) == [tmp_path / "x_mask.png", tmp_path / "a/1.png", tmp_path / "b/1.png", None]
+    assert [name.as_posix() for name in mask_names(films)] == ["x.png", "train/a/1.png", "train/b/1.png", "y.png"]
+
+
+def test_one_mask_for_two_namesakes_is_refused(tmp_path):
+    with pytest.raises(InputError, match="unclear"):
+        find_masks(tree(tmp_path, "1.png"), [Path("a/1.jpg"), Path("b/1.jpg")])
+
+
+def test_idx_files_plain_or_gzipped(tmp_path):
+    images = np.arange(3 * 4 * 4, dtype=np.uint8).reshape(3, 4, 4)
+    for prefix, suffix, pack in (("train", ".gz", gzip.compress), ("t10k", "", bytes)):
+        for stem, array in (("images-idx3", images), ("labels-idx1", np.array([7, 0, 7], np.uint8))):
+            header = np.array([0x800 + array.ndim, *array.shape], ">u4")
+            (tmp_path / f"{prefix}-{stem}-ubyte{suffix}").write_bytes(pack(header.tobytes() + array.tobytes()))
+    listing = list_films(tmp_path)
+    assert listing.table["label"].tolist() == ["7", "0", "7"] * 2
+    assert listing.read(4) * 255 == pytest.approx(images[1])
+
+    (tmp_path / "t10k-images-idx3-ubyte").write_bytes(b"<html>")
+    with pytest.raises(InputError, match="t10k-images-idx3-ubyte cannot be read"):
+        list_films(tmp_path)
+
+
+@pytest.mark.real_films
+def test_kermanys_test_set_has_428_patients_and_shares_none(real_data):
+    patients = list_films(real_data / "kermany").table.groupby("split")["patient"].agg(set)
+    assert len(patients["test"]) == 428
+    assert not patients["test"] & patients["train"]

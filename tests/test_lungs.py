@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import overread as ov
+from overread.data.masks import read_mask
+from overread.data.phantoms import draw_phantom
+from overread.lungs.plausibility import implausible
+from overread.lungs.segment import WEIGHTS
+
+
+def dice(first, second):
+    return 2 * (first & second).sum(axis=(-2, -1)) / (first.sum(axis=(-2, -1)) + second.sum(axis=(-2, -1)))
+
+
+def test_the_weights_fit_in_the_package():
+    assert WEIGHTS.stat().st_size < 4e6
+
+
+def test_segment_writes_a_mask_at_each_images_size_and_counts_the_implausible(cli, tmp_path):
+    film, lungs = draw_phantom(np.random.default_rng(0), 224, opacity=True, marker=True)
+    (tmp_path / "in").mkdir()
+    Image.fromarray((film * 255).astype(np.uint8)).resize((300, 260)).save(tmp_path / "in/chest.jpg")
+    Image.new("L", (50, 50), 90).save(tmp_path / "in/blank.png")
+    for _ in range(2):
+        printed = cli("segment", tmp_path / "in", "--out", tmp_path / "masks")
+    assert "Wrote 2 masks" in printed
+    assert "1 of them implausible" in printed
+    assert Image.open(tmp_path / "masks/chest.png").size == (300, 260)
+    assert dice(read_mask(tmp_path / "masks/chest.png", 224), lungs) > 0.85
+
+
+def test_segment_never_writes_over_a_film(cli, tmp_path):
+    Image.effect_noise((64, 64), 50).save(tmp_path / "film.png")
+    before = (tmp_path / "film.png").read_bytes()
+    assert "not one of overread's masks" in cli("segment", tmp_path / "film.png", "--out", tmp_path, status=2)
+    assert (tmp_path / "film.png").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "fault"), [(25, 25, ""), (0, 0, "empty"), (2, 2, "too small"), (30, 0, "one region"), (30, 5, "lopsided")]
+)
+def test_plausibility(left, right, fault):
+    mask = np.zeros((100, 100), bool)
+    mask[20:80, 10 : 10 + left] = mask[20:80, 55 : 55 + right] = True
+    assert implausible(mask) == fault
+
+
+@pytest.mark.real_films
+def test_dice_on_kermanys_test_films(real_data):
+    films = sorted((real_data / "kermany/test").glob("*/*.jpeg"))
+    masks = ov.segment_lungs(np.stack([ov.read_image(film) for film in films])[:, None]).numpy()
+    truth = np.stack([read_mask(real_data / "kermany-lungs" / f"{film.stem}.png", 224) for film in films])
+    assert len(films) == 624
+    assert dice(masks, truth).mean() >= 0.96

@@ -1,0 +1,65 @@
+import base64
+import io
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from overread.report.pictures import draw_cell
+
+
+def test_the_report_and_results_name_no_file_and_fetch_nothing(finished, phantoms):
+    for name in ("report.html", "results.json"):
+        text = re.sub(r'"data:[^"]*"', "", (finished / name).read_text())
+        assert not re.search(r"(train|val|test)-\d{4}|\.png|https?:|<script|\bnan\b|\bNone\b", text)
+        assert phantoms.name + "/" not in text
+    assert "film-000" in (finished / "report.html").read_text()
+
+
+def test_the_report_is_drawn_again_from_stored_results_alone(cli, finished, finished_copy):
+    shutil.rmtree(finished_copy / "jobs")
+    (finished_copy / "report.html").unlink()
+    cli("report", finished_copy)
+    assert (finished_copy / "report.html").read_text() == (finished / "report.html").read_text()
+    cli("report", finished_copy, "--show-films")
+    assert "is blurred" in (finished / "report.html").read_text()
+    assert "is blurred" not in (finished_copy / "report.html").read_text()
+
+
+def test_a_folder_without_results_is_refused(cli, tmp_path):
+    assert "holds no finished study" in cli("report", tmp_path, status=2)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_users_text_stays_text(cli, study_arguments, phantoms, tmp_path):
+    name = "=1+1 <script>$\\frac$"
+    films = shutil.copytree(phantoms / "films", tmp_path / "films")
+    for split in films.iterdir():
+        (split / "opacity").rename(split / name)
+    cli(*study_arguments(tmp_path / "run", "--seeds", "1", "--depth", "frozen", data=films))
+    page = (tmp_path / "run/report.html").read_text()
+    assert "<script>" not in page
+    assert "=1+1 &lt;script&gt;" in page
+    for table in ("films", "predictions"):
+        assert set(pd.read_csv(tmp_path / f"run/tables/{table}.csv")["label"]) == {"normal", f"'{name}"}
+
+
+@pytest.mark.parametrize("layer", ["film", "map"])
+def test_detail_survives_only_inside_the_lungs(layer):
+    stripes, lungs = np.tile(np.arange(224) // 6 % 2, (224, 1)), np.zeros((224, 224), bool)
+    lungs[112:] = True
+    pictures = {"film": np.zeros((224, 224)), "sharp": lungs} | {layer: stripes * (255 if layer == "film" else 1)}
+    source = draw_cell({name: name for name in pictures}, pictures, blurred=True)
+    drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.split(",")[1]))).convert("L"))[:, 30:-30]
+    assert drawn[:100].std() < 1
+    assert drawn[120:].std() > 50
+
+
+def test_help_imports_nothing_heavy():
+    program = "import sys, overread.cli.main; sys.exit(bool({'torch', 'numpy', 'pandas'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
