@@ -51,7 +51,8 @@ def deep_shap():
         explainer.shap_values(inputs[:1], ranked_outputs=1, check_additivity=False)
 
     theirs, pairs = seconds(peer, 2) / 8, len(inputs) * len(background)
-    print(f"Compiling the fused kernel, once: {seconds(lambda: ov.deep_shap(model, inputs[:1], background[:2], fused=True)):.0f} s")
+    compiling = seconds(lambda: ov.deep_shap(model, inputs[:1], background[:2], fused=True))
+    print(f"Compiling the fused kernel, once: {compiling:.0f} s")
     for name, fused, goal in (("DeepSHAP", True, 5), ("DeepSHAP with no compiler", False, 4)):
         ours = seconds(lambda fused=fused: ov.deep_shap(model, inputs, background, fused=fused)) / pairs
         show(name, "image and background", ours, "shap", theirs, goal)
@@ -60,5 +61,7 @@ def deep_shap():
 def integrated_gradients():
     model, inputs, steps = resnet50(), images(2), 32
     ours = seconds(lambda: ov.integrated_gradients(model, inputs, 0, 1, steps=steps))
-    theirs = seconds(lambda: IntegratedGradients(model).attribute(inputs, 0, 1, n_steps=steps, internal_batch_size=8))
+    theirs = seconds(
+        lambda: IntegratedGradients(model).attribute(inputs, 0, 1, n_steps=steps, internal_batch_size=8)
+    )
     show("Integrated Gradients", "step", ours / (2 * steps), "Captum", theirs / (2 * steps), 1.3)

@@ -35,4 +35,5 @@ def run():
     our_time = seconds(lambda: ours.extend(ov.separability(*pair).accuracy for pair in pairs))
     their_time = seconds(lambda: theirs.extend(scikit_learn(*pair) for pair in pairs))
     show("Separability", "pair", our_time / len(pairs), "scikit-learn", their_time / len(pairs), 10)
-    print(f"  mean accuracy {np.mean(ours):.3f} against {np.mean(theirs):.3f}; largest gap in a pair {np.abs(np.subtract(ours, theirs)).max():.3f}")
+    gap = np.abs(np.subtract(ours, theirs)).max()
+    print(f"  mean accuracy {np.mean(ours):.3f} against {np.mean(theirs):.3f}; largest gap {gap:.3f}")

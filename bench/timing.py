@@ -15,4 +15,5 @@ def seconds(work, repeats=1):
 
 def show(task, unit, ours, peer_name, peer, goal=None):
     verdict = "" if goal is None else f", goal {goal}×: {'met' if peer / ours >= goal else 'MISSED'}"
-    print(f"{task}: {1000 * ours:.0f} ms per {unit}; {peer_name} {1000 * peer:.0f} ms; {peer / ours:.2f}×{verdict}", flush=True)
+    times = f"{1000 * ours:.0f} ms per {unit}; {peer_name} {1000 * peer:.0f} ms"
+    print(f"{task}: {times}; {peer / ours:.2f}×{verdict}", flush=True)

@@ -36,7 +36,9 @@ def plain_run(model, depth, films, labels, validation, validation_labels):
             F.cross_entropy(model(inputs), labels[rows]).backward()
             optimiser.step()
         with torch.no_grad():
-            losses.append(F.cross_entropy(model.eval()(normalise(validation.repeat(1, 3, 1, 1))), validation_labels))
+            losses.append(
+                F.cross_entropy(model.eval()(normalise(validation.repeat(1, 3, 1, 1))), validation_labels)
+            )
     return losses
 
 
@@ -51,7 +53,11 @@ def run():
         ours = seconds(lambda: train_all(study))  # with every checkpoint and weight file written
 
         model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()
-        data = [read(films) for films in (study.films.train, study.films.validation) for read in (study.images, study.labels)]
+        data = [
+            read(films)
+            for films in (study.films.train, study.films.validation)
+            for read in (study.images, study.labels)
+        ]
         theirs = seconds(lambda: [plain_run(copy.deepcopy(model), each.depth, *data) for each in study.runs])
     passes = len(study.runs) * EPOCHS * FILMS
     show("Training", "film, epoch and run", ours / passes, "a plain loop", theirs / passes, 3.5)

@@ -17,8 +17,8 @@ image_size = 64
 [training]
 epochs = 3
 batch_size = 8
-learning_rate = 1e-3
-head_learning_rate = 1e-2
+learning_rate = 1e-4
+head_learning_rate = 3e-3
 [explain]
 films_per_class = 2
 backgrounds = 2

@@ -9,14 +9,18 @@ from torch import nn
 
 SIZE = 64
 BUILDERS = {
-    "torchvision-resnet": lambda: torchvision.models.ResNet(torchvision.models.resnet.Bottleneck, [1, 1, 1, 1], 3, width_per_group=8),
+    "torchvision-resnet": lambda: torchvision.models.ResNet(
+        torchvision.models.resnet.Bottleneck, [1, 1, 1, 1], 3, width_per_group=8
+    ),
     "torchvision-densenet": lambda: torchvision.models.DenseNet(8, (2, 2, 2), 16, num_classes=3),
     "torchvision-efficientnet": lambda: torchvision.models.efficientnet_b0(num_classes=3),
     "torchvision-vit": lambda: torchvision.models.VisionTransformer(SIZE, 16, 2, 2, 32, 64, num_classes=3),
     "timm-resnet": lambda: timm.create_model("test_resnet", num_classes=3),
     "timm-densenet": lambda: timm.models.DenseNet(8, (2, 2, 2), num_classes=3),
     "timm-efficientnet": lambda: timm.create_model("test_efficientnet", num_classes=3),
-    "timm-vit": lambda: timm.models.VisionTransformer(SIZE, num_classes=3, embed_dim=32, depth=2, num_heads=2),
+    "timm-vit": lambda: timm.models.VisionTransformer(
+        SIZE, num_classes=3, embed_dim=32, depth=2, num_heads=2
+    ),
 }
 
 

@@ -13,7 +13,10 @@ PATIENTS = Resampling(np.arange(100))
 def advise(improving=(), unfit=(), seeds=3, **levels):
     rng = np.random.default_rng(0)
     replicates = {
-        name: {measure: PATIENTS.mean(level + 0.01 * rng.normal(size=(seeds, 100))) for measure, level in zip(("auc", "lung_share"), pair, strict=True)}
+        name: {
+            measure: PATIENTS.mean(level + 0.01 * rng.normal(size=(seeds, 100)))
+            for measure, level in zip(("auc", "lung_share"), pair, strict=True)
+        }
         for name, pair in levels.items()
     }
     advice = recommend(list(levels), compare(replicates, set(improving), PATIENTS), set(unfit))
@@ -57,7 +60,10 @@ def around(value, reach=0.05):
     ],
 )
 def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expected):
-    twins = [{"method": "grad_cam", "twins": 3, "films": films, "agreement_beyond_chance": around(each)} for each in (0.9, agreement)]
+    twins = [
+        {"method": "grad_cam", "twins": 3, "films": films, "agreement_beyond_chance": around(each)}
+        for each in (0.9, agreement)
+    ]
     focus = {"grad_cam": {"lift": around(lift), "scored": films, "share_over_other_film": around(own_gain)}}
     candidate = {"auc": around(auc), "still_improving": False, "focus": focus, "consistency": twins}
     assert [finding.status for finding in findings_of(candidate, films).values()] == expected

@@ -32,7 +32,9 @@ def test_identical_maps_are_consistent_at_any_scale(scale, dtype):
 def test_one_model_explained_twice_is_consistent_though_the_published_score_denies_it():
     model = nn.Sequential(nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 10))
     inputs, background = torch.randn(150, 784), torch.randn(50, 784)
-    first, second = (ov.gradient_shap(model, inputs, background, 0, samples=5, seed=seed).values for seed in (0, 1))
+    first, second = (
+        ov.gradient_shap(model, inputs, background, 0, samples=5, seed=seed).values for seed in (0, 1)
+    )
     assert ov.separability(first, second).consistency >= 0.85
     assert 1 - published_separability(first, second) < 0.15
 
@@ -47,7 +49,11 @@ def test_a_steady_difference_is_found_and_beats_its_null():
 def test_a_difference_that_flips_with_the_class_needs_a_regression_for_each():
     classes = np.arange(120) % 2
     twin = MAPS + 0.5 * HABIT * (2 * classes - 1)[:, None, None]
-    assert ov.separability(MAPS, twin, classes=classes).consistency < 0.15 < ov.separability(MAPS, twin).consistency
+    assert (
+        ov.separability(MAPS, twin, classes=classes).consistency
+        < 0.15
+        < ov.separability(MAPS, twin).consistency
+    )
 
 
 def test_a_patients_films_do_not_vouch_for_each_other():
@@ -58,7 +64,9 @@ def test_a_patients_films_do_not_vouch_for_each_other():
 
 @pytest.mark.parametrize("side", [3, 16])
 def test_predictions_equal_scikit_learns(side):
-    first, second = (maps[:, :side, :side].reshape(120, -1) for maps in (MAPS, MAPS + 0.12 * HABIT + 0.5 * NOISE))
+    first, second = (
+        maps[:, :side, :side].reshape(120, -1) for maps in (MAPS, MAPS + 0.12 * HABIT + 0.5 * NOISE)
+    )
     rows, twin = StandardScaler().fit_transform(normalize(np.vstack([first, second]))), np.repeat([0, 1], 120)
     folds = PredefinedSplit(np.tile(folds_of(np.arange(120)), 2))
     right = cross_val_predict(LogisticRegression(tol=1e-9, max_iter=5000), rows, twin, cv=folds) == twin
@@ -80,7 +88,9 @@ def test_svcca_is_one_under_a_rotation_of_the_neurons():
 def test_svcca_is_the_mean_cosine_of_the_principal_angles():
     first = RNG.normal(size=(400, 6))
     second = first + RNG.normal(size=(400, 6))
-    assert ov.svcca(first, second) == pytest.approx(np.cos(subspace_angles(first - first.mean(0), second - second.mean(0))).mean())
+    assert ov.svcca(first, second) == pytest.approx(
+        np.cos(subspace_angles(first - first.mean(0), second - second.mean(0))).mean()
+    )
     assert math.isnan(ov.svcca(first[:20], second[:20]))
 
 
@@ -98,18 +108,38 @@ def test_the_svm_scores_are_scikit_learns_summed_margins(classes):
     rows = inputs.flatten(1).numpy()
     margins = SVC(C=15, gamma=0.001, decision_function_shape="ovo").fit(rows, labels).decision_function(rows)
     margins = -margins[:, None] if classes == 2 else margins
-    signs = np.array([np.eye(classes)[i] - np.eye(classes)[j] for i, j in itertools.combinations(range(classes), 2)])
-    assert model(inputs).numpy() == pytest.approx(margins @ signs, abs=0.02)
+    signs = np.array(
+        [np.eye(classes)[i] - np.eye(classes)[j] for i, j in itertools.combinations(range(classes), 2)]
+    )
+    assert model.margins(inputs).numpy() == pytest.approx(margins @ signs, abs=0.02)
+    unseen = 12 * torch.randn(50, 9)
+    assert (
+        model(unseen).argmax(dim=1).tolist()
+        == SVC(C=15, gamma=0.001, break_ties=True).fit(rows, labels).predict(unseen).tolist()
+    )
 
 
 def test_the_svms_shapley_values_match_brute_force():
-    model, inputs, _ = fitted_svm(4)
+    svm, inputs, _ = fitted_svm(4)
+    model = svm.margins
     image, baseline = inputs[0].flatten().double(), inputs[1].flatten().double()
     baseline[4] = image[4]
     coalitions = torch.tensor(list(itertools.product([False, True], repeat=9)))
-    worth = dict(zip(map(tuple, coalitions.tolist()), model.double()(torch.where(coalitions, image, baseline))[:, 2].tolist(), strict=True))
+    worth = dict(
+        zip(
+            map(tuple, coalitions.tolist()),
+            model.double()(torch.where(coalitions, image, baseline))[:, 2].tolist(),
+            strict=True,
+        )
+    )
     expected = [
-        sum((worth[(*rest[:i], True, *rest[i + 1 :])] - worth[rest]) / (9 * math.comb(8, sum(rest))) for rest in worth if not rest[i])
+        sum(
+            (worth[(*rest[:i], True, *rest[i + 1 :])] - worth[rest]) / (9 * math.comb(8, sum(rest)))
+            for rest in worth
+            if not rest[i]
+        )
         for i in range(9)
     ]
-    assert exact_shapley(model, image[None], baseline, 2).values[0].tolist() == pytest.approx(expected, abs=1e-9)
+    assert exact_shapley(model, image[None], baseline, 2).values[0].tolist() == pytest.approx(
+        expected, abs=1e-9
+    )

@@ -25,7 +25,9 @@ class Lambda(nn.Module):
 
 def around(middle, pool=None):
     pool = pool or nn.AvgPool2d(2)
-    return nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), middle, pool, nn.Flatten(), nn.Linear(4 * 32 * 32, 3)).eval()
+    return nn.Sequential(
+        nn.Conv2d(3, 4, 3, padding=1), middle, pool, nn.Flatten(), nn.Linear(4 * 32 * 32, 3)
+    ).eval()
 
 
 def assert_complete(model, inputs=INPUTS, background=BACKGROUND):
@@ -52,7 +54,9 @@ def test_equals_shap_where_shap_is_right(activation, pool):
     )
     ours = ov.deep_shap(enliven(model), INPUTS, BACKGROUND, 2).values
     # In float32, shap's own (f(x) - f(r)) / (x - r) rounds badly where x is near r.
-    theirs = shap.DeepExplainer(model.double(), BACKGROUND.double()).shap_values(INPUTS.double(), check_additivity=False)
+    theirs = shap.DeepExplainer(model.double(), BACKGROUND.double()).shap_values(
+        INPUTS.double(), check_additivity=False
+    )
     assert relative_error(ours, torch.from_numpy(theirs[..., 2])) < 1e-4
 
 
@@ -61,7 +65,9 @@ def test_overlapping_max_pool_windows_add_up():
     x, r = torch.randn(2, 1, 1, 6, 6)
     (yx, at_x), (yr, at_r) = (F.max_pool2d(each, 3, 2, 1, return_indices=True) for each in (x, r))
     expected = torch.zeros(36)
-    for weight, a, i, b, j in zip(model[2].weight[0].detach(), *(t.flatten() for t in (yx, at_x, yr, at_r)), strict=True):
+    for weight, a, i, b, j in zip(
+        model[2].weight[0].detach(), *(t.flatten() for t in (yx, at_x, yr, at_r)), strict=True
+    ):
         expected[i] += weight * (max(a, b) - b)
         expected[j] += weight * (a - max(a, b))
     assert len(set(at_x.flatten().tolist())) < 9
@@ -88,7 +94,12 @@ def gates_in_place(x):
     "middle",
     [
         *(nn.GELU(), nn.SiLU(inplace=True), nn.Hardswish(), nn.ReLU6(inplace=True), nn.PReLU(), nn.Mish()),
-        *(Lambda(discards_its_result), Lambda(gates_in_place), Lambda(lambda x: x * x), torchvision.ops.SqueezeExcitation(4, 2)),
+        *(
+            Lambda(discards_its_result),
+            Lambda(gates_in_place),
+            Lambda(lambda x: x * x),
+            torchvision.ops.SqueezeExcitation(4, 2),
+        ),
     ],
 )
 def test_each_rule_is_complete(middle):
@@ -141,4 +152,6 @@ def test_a_failed_compile_falls_back(monkeypatch):
         raise RuntimeError("no C++ compiler")
 
     monkeypatch.setattr(torch, "compile", lambda *_, **__: no_compiler)
-    assert kernels.fused_relu_backward.__wrapped__(torch.device("cpu"), torch.float32) is kernels.relu_backward
+    assert (
+        kernels.fused_relu_backward.__wrapped__(torch.device("cpu"), torch.float32) is kernels.relu_backward
+    )

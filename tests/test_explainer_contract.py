@@ -12,11 +12,22 @@ import overread as ov
 INPUTS, BACKGROUND = images(2), images(3, seed=1)
 EXPLAINERS = {
     "grad_cam": ov.grad_cam,
-    "deep_shap": lambda model, inputs, *rest, **options: ov.deep_shap(model, inputs, BACKGROUND, *rest, **options),
-    "ig": lambda model, inputs, *rest, **options: ov.integrated_gradients(model, inputs, BACKGROUND[0], *rest, steps=3, **options),
-    "gradient_shap": lambda model, inputs, *rest, **options: ov.gradient_shap(model, inputs, BACKGROUND, *rest, samples=3, **options),
+    "deep_shap": lambda model, inputs, *rest, **options: ov.deep_shap(
+        model, inputs, BACKGROUND, *rest, **options
+    ),
+    "ig": lambda model, inputs, *rest, **options: ov.integrated_gradients(
+        model, inputs, BACKGROUND[0], *rest, steps=3, **options
+    ),
+    "gradient_shap": lambda model, inputs, *rest, **options: ov.gradient_shap(
+        model, inputs, BACKGROUND, *rest, samples=3, **options
+    ),
 }
-CASES = [(method, name) for method in EXPLAINERS for name in BUILDERS if not (method == "deep_shap" and "vit" in name)]
+CASES = [
+    (method, name)
+    for method in EXPLAINERS
+    for name in BUILDERS
+    if not (method == "deep_shap" and "vit" in name)
+]
 every_case = pytest.mark.parametrize(("method", "name"), CASES)
 every_method = pytest.mark.parametrize("method", EXPLAINERS)
 
@@ -71,7 +82,9 @@ def test_the_default_target_is_the_predicted_class(method):
 def test_class_zero_of_a_one_logit_head_is_the_negated_logit(method, one_logit):
     model = network("timm-resnet")
     negated = EXPLAINERS[method](Then(model, lambda z: -z), INPUTS, 0)
-    assert torch.allclose(EXPLAINERS[method](Then(model, one_logit), INPUTS, 0).values, negated.values, atol=1e-6)
+    assert torch.allclose(
+        EXPLAINERS[method](Then(model, one_logit), INPUTS, 0).values, negated.values, atol=1e-6
+    )
 
 
 @every_method
@@ -104,4 +117,6 @@ def test_outputs_that_are_not_logits_are_refused(method):
 @every_method
 def test_data_parallel_is_seen_through(method):
     model = network("timm-resnet")
-    assert torch.equal(EXPLAINERS[method](nn.DataParallel(model), INPUTS).values, EXPLAINERS[method](model, INPUTS).values)
+    assert torch.equal(
+        EXPLAINERS[method](nn.DataParallel(model), INPUTS).values, EXPLAINERS[method](model, INPUTS).values
+    )

@@ -23,7 +23,16 @@ def read(root, *columns):
 
 
 def test_litter_is_never_a_film_or_a_class(tmp_path):
-    tree(tmp_path, "a/1.JPG", "b/2.jpeg", "a/._1.JPG", ".DS_Store", "__MACOSX/a/1.jpg", "b/.ipynb_checkpoints/2.jpeg", "a/Thumbs.db")
+    tree(
+        tmp_path,
+        "a/1.JPG",
+        "b/2.jpeg",
+        "a/._1.JPG",
+        ".DS_Store",
+        "__MACOSX/a/1.jpg",
+        "b/.ipynb_checkpoints/2.jpeg",
+        "a/Thumbs.db",
+    )
     assert read(tmp_path, "label", "split") == [("a", ""), ("b", "")]
     assert not list_films(tmp_path).left_out
 
@@ -60,7 +69,16 @@ def test_an_unclear_layout_is_refused(tmp_path, names, message):
 
 
 @pytest.mark.parametrize(
-    "expected", [("NORMAL", "COVID"), ("No Finding", "Edema"), ("no", "yes"), ("0", "1"), ("other", "abnormal"), ("normal", "bacteria", "virus")]
+    "expected",
+    [
+        ("NORMAL", "COVID"),
+        ("No Finding", "Edema"),
+        ("no", "yes"),
+        ("0", "1"),
+        ("0", "1", "2", "10"),
+        ("other", "abnormal"),
+        ("normal", "bacteria", "virus"),
+    ],
 )
 def test_the_positive_class_is_not_chosen_by_alphabet(expected):
     assert number_classes(pd.Series(expected[::-1]), None)[1] == expected
@@ -77,8 +95,18 @@ def test_unclear_classes_need_the_positive_named():
 def test_masks_are_found_by_stem_or_by_mirrored_folder(tmp_path):
     tree(tmp_path, "x_mask.png", "a/1.png", "b/1.png")
     films = [Path(name) for name in ("train/a/x.jpg", "train/a/1.jpg", "train/b/1.jpg", "train/b/y.jpg")]
-    assert find_masks(tmp_path, films) == [tmp_path / "x_mask.png", tmp_path / "a/1.png", tmp_path / "b/1.png", None]
-    assert [name.as_posix() for name in mask_names(films)] == ["x.png", "train/a/1.png", "train/b/1.png", "y.png"]
+    assert find_masks(tmp_path, films) == [
+        tmp_path / "x_mask.png",
+        tmp_path / "a/1.png",
+        tmp_path / "b/1.png",
+        None,
+    ]
+    assert [name.as_posix() for name in mask_names(films)] == [
+        "x.png",
+        "train/a/1.png",
+        "train/b/1.png",
+        "y.png",
+    ]
 
 
 def test_one_mask_for_two_namesakes_is_refused(tmp_path):
@@ -91,7 +119,9 @@ def test_idx_files_plain_or_gzipped(tmp_path):
     for prefix, suffix, pack in (("train", ".gz", gzip.compress), ("t10k", "", bytes)):
         for stem, array in (("images-idx3", images), ("labels-idx1", np.array([7, 0, 7], np.uint8))):
             header = np.array([0x800 + array.ndim, *array.shape], ">u4")
-            (tmp_path / f"{prefix}-{stem}-ubyte{suffix}").write_bytes(pack(header.tobytes() + array.tobytes()))
+            (tmp_path / f"{prefix}-{stem}-ubyte{suffix}").write_bytes(
+                pack(header.tobytes() + array.tobytes())
+            )
     listing = list_films(tmp_path)
     assert listing.table["label"].tolist() == ["7", "0", "7"] * 2
     assert listing.read(4) * 255 == pytest.approx(images[1])

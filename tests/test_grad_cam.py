@@ -1,5 +1,3 @@
-import copy
-
 import numpy as np
 import pytest
 import timm
@@ -23,9 +21,11 @@ def captum_cam(model, layer, inputs, target):
 
 def torchvision_densenet121():
     model = enliven(torchvision.models.densenet121(num_classes=3))
-    reference = copy.deepcopy(model)
-    reference.features.add_module("relu", nn.ReLU())  # what enters pooling, as a layer that Captum can name
-    return model, reference, reference.features
+    # The same function, with what enters pooling as a layer that Captum can name.
+    reference = nn.Sequential(
+        model.features, nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), model.classifier
+    )
+    return model, reference, reference[1]
 
 
 def stock(model, layer):
@@ -47,7 +47,9 @@ def test_equals_captum_frozen_or_not(build):
     expected = captum_cam(reference, layer, inputs, torch.arange(3))
     assert expected.any()
     for trains in (True, False):
-        assert (ov.grad_cam(model.requires_grad_(trains), inputs, [0, 1, 2]).values - expected).abs().max() < 1e-3
+        assert (
+            ov.grad_cam(model.requires_grad_(trains), inputs, [0, 1, 2]).values - expected
+        ).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize("name", ["layer2", "layer3.0.conv2", "layer3.0.bn2"])
@@ -59,7 +61,9 @@ def test_a_named_layer_equals_captum(name):
 
 
 def test_a_map_that_is_negative_everywhere_is_empty_and_unscored():
-    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2))
+    model = nn.Sequential(
+        nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2)
+    )
     model[-1].weight.data = torch.tensor([[-1.0] * 4, [1.0] * 4])
     result = ov.grad_cam(model, INPUTS[:2], [0, 1])
     masks = torch.zeros(2, SIZE, SIZE, dtype=torch.bool)
@@ -79,15 +83,21 @@ def by_hand(model, layer, inputs, as_grid):
 
 
 def test_a_vit_with_registers_and_an_oblong_grid():
-    model = timm.models.VisionTransformer((32, 80), num_classes=2, embed_dim=32, depth=2, num_heads=2, reg_tokens=3).eval()
+    model = timm.models.VisionTransformer(
+        (32, 80), num_classes=2, embed_dim=32, depth=2, num_heads=2, reg_tokens=3
+    ).eval()
     inputs = torch.randn(2, 3, 32, 80)
-    expected = by_hand(model, model.blocks[-1].norm1, inputs, lambda tokens: tokens[:, 4:].unflatten(1, (2, 5)))
+    expected = by_hand(
+        model, model.blocks[-1].norm1, inputs, lambda tokens: tokens[:, 4:].unflatten(1, (2, 5))
+    )
     assert expected.any()
     assert torch.allclose(ov.grad_cam(model, inputs, 0).values, expected, atol=1e-3)
 
 
 def test_swin_is_read_channels_last():
-    model = timm.models.SwinTransformer(SIZE, num_classes=2, embed_dim=16, depths=(1, 1), num_heads=(1, 2), window_size=4).eval()
+    model = timm.models.SwinTransformer(
+        SIZE, num_classes=2, embed_dim=16, depths=(1, 1), num_heads=(1, 2), window_size=4
+    ).eval()
     expected = by_hand(model, model.norm, INPUTS, lambda grid: grid)
     assert torch.allclose(ov.grad_cam(model, INPUTS, 0).values, expected, atol=1e-3)
 
@@ -124,11 +134,17 @@ def test_rollout_equals_the_product_of_attention_matrices(name):
         if name == "timm-vit":
             projected = block.attn.qkv(seen[0])
         else:
-            projected = F.linear(seen[0], block.self_attention.in_proj_weight, block.self_attention.in_proj_bias)
+            projected = F.linear(
+                seen[0], block.self_attention.in_proj_weight, block.self_attention.in_proj_bias
+            )
         query, key, _ = projected.unflatten(2, (3, 2, 16)).permute(2, 0, 3, 1, 4)
         flow = ((query @ key.mT / 4).softmax(dim=-1).mean(dim=1) + torch.eye(17)) / 2 @ flow
     expected = F.interpolate(flow[:, 0, 1:].view(3, 1, 4, 4), SIZE, mode="bilinear")[:, 0]
-    assert torch.allclose(ov.attention_rollout(model, INPUTS).values, expected / expected.amax(dim=(1, 2), keepdim=True), atol=1e-4)
+    assert torch.allclose(
+        ov.attention_rollout(model, INPUTS).values,
+        expected / expected.amax(dim=(1, 2), keepdim=True),
+        atol=1e-4,
+    )
 
 
 def test_rollout_refuses_a_convolutional_network():

@@ -20,7 +20,9 @@ def write_png(path, width, height, depth, colour_type, rows):
 
     header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
     pixels = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b""))
+    path.write_bytes(
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+    )
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "P"])
@@ -80,7 +82,13 @@ def test_a_mask_is_the_same_however_it_was_saved(tmp_path):
     mask[4:20, 8:16] = True
     soft = np.where(mask, 240, 0)
     soft[3, 8:16] = 60
-    forms = [mask, mask.astype(np.uint8), mask.astype(np.uint16), soft.astype(np.uint8), np.kron(mask, np.full((4, 2), 255, np.uint8))]
+    forms = [
+        mask,
+        mask.astype(np.uint8),
+        mask.astype(np.uint16),
+        soft.astype(np.uint8),
+        np.kron(mask, np.full((4, 2), 255, np.uint8)),
+    ]
     for form in forms:
         Image.fromarray(form).save(tmp_path / "mask.png")
         assert np.array_equal(read_mask(tmp_path / "mask.png", 32), mask)

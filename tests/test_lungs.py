@@ -38,12 +38,14 @@ def test_segment_never_writes_over_a_film(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("left", "right", "fault"), [(25, 25, ""), (0, 0, "empty"), (2, 2, "too small"), (30, 0, "one region"), (30, 5, "lopsided")]
+    ("left", "right", "fault"),
+    [(25, 25, ""), (0, 0, "empty"), (2, 2, "too small"), (30, 0, "one region"), (30, 5, "lopsided")],
 )
 def test_plausibility(left, right, fault):
     mask = np.zeros((100, 100), bool)
     mask[20:80, 10 : 10 + left] = mask[20:80, 55 : 55 + right] = True
-    assert implausible(mask) == fault
+    assert implausible(mask, 1.0 - mask) == fault
+    assert implausible(mask, 1.0 * mask) == (fault or "no darker than the spine")
 
 
 @pytest.mark.real_films

@@ -27,10 +27,19 @@ def test_areas_equal_scikit_learn_with_ties_and_weights(rng, classes):
     labels = rng.integers(classes, size=200)
     logits = np.round(rng.normal(size=(200, classes)) + np.eye(classes)[labels], 0 if classes == 2 else 6)
     weights = rng.integers(3, size=(3, 200)).astype(float)
-    truth, scores = (labels, logits[:, 1] - logits[:, 0]) if classes == 2 else (np.eye(classes)[labels], softmax(logits, axis=1))
-    expected = [[score(truth, scores, sample_weight=each) for each in weights] for score in (metrics.roc_auc_score, metrics.average_precision_score)]
+    truth, scores = (
+        (labels, logits[:, 1] - logits[:, 0])
+        if classes == 2
+        else (np.eye(classes)[labels], softmax(logits, axis=1))
+    )
+    expected = [
+        [score(truth, scores, sample_weight=each) for each in weights]
+        for score in (metrics.roc_auc_score, metrics.average_precision_score)
+    ]
     assert classification.areas(logits, labels, weights) == pytest.approx(np.array(expected))
-    assert np.array_equal(classification.confusion(logits, labels), metrics.confusion_matrix(labels, logits.argmax(1)))
+    assert np.array_equal(
+        classification.confusion(logits, labels), metrics.confusion_matrix(labels, logits.argmax(1))
+    )
 
 
 def test_very_sure_models_are_still_ranked():
@@ -54,14 +63,18 @@ def test_the_threshold_is_the_best_of_all_cuts(rng):
     def youden(cut):
         return (scores >= cut)[positive].mean() + (scores < cut)[~positive].mean()
 
-    assert youden(classification.youden_threshold(scores, positive)) == pytest.approx(max(map(youden, scores)))
+    assert youden(classification.youden_threshold(scores, positive)) == pytest.approx(
+        max(map(youden, scores))
+    )
     assert classification.youden_threshold(np.array([-3.0, -1, 5, 6]), np.array([0, 0, 1, 1])) == 2
 
 
 def test_focus_on_maps_worked_by_hand():
     masks = np.zeros((5, 2, 2), np.uint8)
     masks[:4, 0, 0] = 255
-    maps = torch.tensor([[[1, 1], [1, 1]], [[3, 1], [0, 0]], [[0, 0], [0, 0]], [[1, 0], [0, 0]], [[1, 1], [1, 1.0]]])
+    maps = torch.tensor(
+        [[[1, 1], [1, 1]], [[3, 1], [0, 0]], [[0, 0], [0, 0]], [[1, 0], [0, 0]], [[1, 1], [1, 1.0]]]
+    )
     assert ov.iolar(maps, masks) == pytest.approx([1 / 3, 3, np.nan, np.inf, np.nan], nan_ok=True)
     assert ov.lung_share(maps, masks) == pytest.approx([0.25, 0.75, np.nan, 1, np.nan], nan_ok=True)
     assert ov.lift(maps, masks) == pytest.approx([1, 3, np.nan, 4, np.nan], nan_ok=True)
@@ -70,15 +83,25 @@ def test_focus_on_maps_worked_by_hand():
 
 
 def test_another_film_is_another_patients_of_the_same_class():
-    assert other_films(np.array(["a", "a", "b", "c", "c"]), np.array([0, 0, 0, 1, 1])).tolist() == [2, 2, 0, -1, -1]
+    assert other_films(np.array(["a", "a", "b", "c", "c"]), np.array([0, 0, 0, 1, 1])).tolist() == [
+        2,
+        2,
+        0,
+        -1,
+        -1,
+    ]
 
 
 def test_agreement_equals_scipy_and_scikit_image(rng):
     first = rng.random((3, 20, 30)).round(1)
     second = first + rng.random((3, 20, 30))
     pairs = list(zip(first, second, strict=True))
-    assert agreement.rank_correlation(first, second) == pytest.approx([stats.spearmanr(a.ravel(), b.ravel())[0] for a, b in pairs])
-    assert agreement.ssim(first, second) == pytest.approx([structural_similarity(a / a.max(), b / b.max(), data_range=1) for a, b in pairs])
+    assert agreement.rank_correlation(first, second) == pytest.approx(
+        [stats.spearmanr(a.ravel(), b.ravel())[0] for a, b in pairs]
+    )
+    assert agreement.ssim(first, second) == pytest.approx(
+        [structural_similarity(a / a.max(), b / b.max(), data_range=1) for a, b in pairs]
+    )
     ramp = np.arange(100.0).reshape(1, 10, 10)
     assert agreement.overlap(agreement.top_pixels(ramp), agreement.top_pixels(np.roll(ramp, -3))) == 0.7
     assert np.isnan(agreement.rank_correlation(0 * first, second)).all()
@@ -87,7 +110,9 @@ def test_agreement_equals_scipy_and_scikit_image(rng):
 def test_welch_and_holm_equal_statsmodels(rng):
     first, second = rng.normal(1, 2, 30), rng.normal(0, 1, 50)
     result = welch(np.append(first, [np.nan, np.inf]), second)
-    assert (result["t"], result["p"], result["df"]) == pytest.approx(ttest_ind(first, second, usevar="unequal"))
+    assert (result["t"], result["p"], result["df"]) == pytest.approx(
+        ttest_ind(first, second, usevar="unequal")
+    )
     assert result["d"] == pytest.approx(ttest_ind(first, second)[0] * np.sqrt(1 / 30 + 1 / 50))
     p_values = [0.04, 0.001, 0.03, 0.6]
     assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])

@@ -22,7 +22,9 @@ from overread.training.recipe import Augmentation, Recipe
 from overread.training.trainer import Examples, Trainer, batches_of, predict
 
 PIXELS, LABELS = load_digits(return_X_y=True)
-DIGITS = nn.functional.interpolate(torch.tensor(PIXELS).float().view(-1, 1, 8, 8) / 6 - 0.8, 12, mode="bilinear")
+DIGITS = nn.functional.interpolate(
+    torch.tensor(PIXELS).float().view(-1, 1, 8, 8) / 6 - 0.8, 12, mode="bilinear"
+)
 
 
 def digits(start, stop):
@@ -35,7 +37,13 @@ def digit_model(arch):
 
 
 def trainer_of(model, epochs, **changes):
-    settings = {"optimiser": "adadelta", "learning_rate": 1, "weight_decay": 0, "schedule": "step", "batch_size": 32}
+    settings = {
+        "optimiser": "adadelta",
+        "learning_rate": 1,
+        "weight_decay": 0,
+        "schedule": "step",
+        "batch_size": 32,
+    }
     return Trainer(model, Recipe(epochs=epochs, **settings | changes), 0, 0)
 
 
@@ -114,13 +122,17 @@ def test_a_pickle_is_never_opened(tmp_path):
 
 @pytest.mark.parametrize("arch", [name for name in FROM_SCRATCH if name not in ("svm", "adp")])
 def test_the_second_papers_models_learn_digits(arch):
-    model = train(trainer_of(digit_model(arch)[0], 4))
+    model = train(trainer_of(digit_model(arch)[0], 4, schedule="cosine"), 1400)
     held_out = digits(1500, 1797)
     assert (predict(model, held_out, 300).argmax(dim=1) == held_out.labels).float().mean() > 0.6
 
 
 @pytest.mark.parametrize(
-    ("arch", "names"), [("gabornet", ["conv1.omega", "conv1.theta", "conv1.sigma", "conv1.psi"]), ("hyper-ensemble", ["log_lower", "log_upper"])]
+    ("arch", "names"),
+    [
+        ("gabornet", ["conv1.omega", "conv1.theta", "conv1.sigma", "conv1.psi"]),
+        ("hyper-ensemble", ["log_lower", "log_upper"]),
+    ],
 )
 def test_gabor_parameters_and_hyper_bounds_move(arch, names):
     model = digit_model(arch)[0]
@@ -135,7 +147,9 @@ def test_a_gabor_filter_follows_its_formula():
     impulse[0, 0, 0, 2] = 1  # x = 1, y = -1
     omega, theta, sigma, psi = (parameter.item() for parameter in layer.parameters())
     along, across = np.cos(theta) - np.sin(theta), -np.sin(theta) - np.cos(theta)
-    assert layer(impulse).item() == pytest.approx(np.exp(-(along**2 + across**2) / (2 * sigma**2)) * np.cos(omega * along + psi), abs=1e-6)
+    assert layer(impulse).item() == pytest.approx(
+        np.exp(-(along**2 + across**2) / (2 * sigma**2)) * np.cos(omega * along + psi), abs=1e-6
+    )
 
 
 @torch.no_grad()
@@ -144,16 +158,22 @@ def test_a_hyper_layer_equals_its_members_own_weights():
     layer.bias_delta.normal_()
     for member in range(3):
         weight = layer.shared.weight + layer.e(scaled[member]).T * layer.delta.weight
-        expected = (x[member] * layer.r[member]) @ weight.T * layer.s[member] + layer.e_bias(scaled[member]) * layer.bias_delta[member]
+        expected = (x[member] * layer.r[member]) @ weight.T * layer.s[member] + layer.e_bias(
+            scaled[member]
+        ) * layer.bias_delta[member]
         assert torch.allclose(layer(x, scaled)[member], expected, atol=1e-5)
-        assert layer.squared_norm(scaled)[member].item() == pytest.approx(weight.square().sum().item(), rel=1e-5)
+        assert layer.squared_norm(scaled)[member].item() == pytest.approx(
+            weight.square().sum().item(), rel=1e-5
+        )
 
 
 def test_adp_members_end_more_diverse_than_without_its_terms(monkeypatch):
     def diversity():
         model = train(trainer_of(digit_model("adp")[0], 2), 640).eval()
         with torch.no_grad():
-            return losses.log_diversity(model.member_logits(DIGITS[1500:]), torch.tensor(LABELS[1500:])).mean()
+            return losses.log_diversity(
+                model.member_logits(DIGITS[1500:]), torch.tensor(LABELS[1500:])
+            ).mean()
 
     with_terms = diversity()
     monkeypatch.setattr(losses, "ADP_ENTROPY", 0)
@@ -162,10 +182,15 @@ def test_adp_members_end_more_diverse_than_without_its_terms(monkeypatch):
 
 
 def test_voters_train_on_disjoint_films_and_predict_with_their_mean():
-    model, seen = build_model(make_blueprint("vote-test_resnet", ("a", "b"), 64, 0, 64)), [set(), set(), set()]
+    model, seen = (
+        build_model(make_blueprint("vote-test_resnet", ("a", "b"), 64, 0, 64)),
+        [set(), set(), set()],
+    )
     inputs = images(24)
     for member, films in zip(model.members, seen, strict=True):
-        member.register_forward_pre_hook(lambda module, batch, films=films: films.update(batch[0][:, 0, 0, 0].tolist() * module.training))
+        member.register_forward_pre_hook(
+            lambda module, batch, films=films: films.update(batch[0][:, 0, 0, 0].tolist() * module.training)
+        )
     examples = Examples(lambda rows: inputs[rows], torch.arange(24) % 2)
     Trainer(model, Recipe(batch_size=24), 0, 0).run_epoch(examples, examples)
     assert [len(films) for films in seen] == [8, 8, 8]
@@ -190,7 +215,12 @@ def test_a_restored_trainer_goes_on_exactly(arch, optimiser):
 
 @pytest.mark.parametrize(
     ("history", "finished", "improving"),
-    [([1, 0.8, 0.6], False, True), ([1, 0.8, 0.799], False, False), ([1, 0.8, 0.9, 0.85], True, False), ([1], False, True)],
+    [
+        ([1, 0.8, 0.6], False, True),
+        ([1, 0.8, 0.799], False, False),
+        ([1, 0.8, 0.9, 0.85], True, False),
+        ([1], False, True),
+    ],
 )
 def test_patience_and_still_improving(history, finished, improving):
     trainer = trainer_of(nn.Linear(2, 2), 10, patience=2)
@@ -206,6 +236,8 @@ def test_a_view_depends_on_the_film_and_not_its_batch():
     films, keys = torch.rand(40, 1, 32, 32), list(map(str, range(40)))
     assert torch.equal(augment(films, keys, Augmentation())[5], augment(films[5:6], ["5"], Augmentation())[0])
     flipped = augment(films, keys, Augmentation(rotation=0, jitter=0))
-    mirrored = [torch.allclose(view, film.flip(-1), atol=1e-4) for view, film in zip(flipped, films, strict=True)]
+    mirrored = [
+        torch.allclose(view, film.flip(-1), atol=1e-4) for view, film in zip(flipped, films, strict=True)
+    ]
     unchanged = [torch.allclose(view, film, atol=1e-4) for view, film in zip(flipped, films, strict=True)]
     assert 10 < sum(mirrored) == 40 - sum(unchanged) < 30

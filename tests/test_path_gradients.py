@@ -24,7 +24,9 @@ def test_ig_equals_captum(name):
 
     # In float32, a ReLU within rounding of zero can switch, in either implementation.
     model, inputs, baselines = copy.deepcopy(network(name)).double(), INPUTS.double(), BACKGROUND[:2].double()
-    expected, delta = IntegratedGradients(model).attribute(inputs, baselines, 1, n_steps=6, return_convergence_delta=True)
+    expected, delta = IntegratedGradients(model).attribute(
+        inputs, baselines, 1, n_steps=6, return_convergence_delta=True
+    )
     actual = ov.integrated_gradients(model, inputs, baselines, 1, steps=6)
     assert relative_error(actual.values, expected) < 1e-5
     assert torch.allclose(actual.residual, delta, atol=1e-5)
@@ -43,7 +45,9 @@ def test_gradient_shap_converges_to_the_mean_over_backgrounds():
 
 def test_gradient_shap_draws_from_its_seed_alone():
     state = torch.get_rng_state()
-    first, again, other = (ov.gradient_shap(Quadratic(), INPUTS, BACKGROUND, seed=seed).values for seed in (0, 0, 1))
+    first, again, other = (
+        ov.gradient_shap(Quadratic(), INPUTS, BACKGROUND, seed=seed).values for seed in (0, 0, 1)
+    )
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
     assert torch.equal(torch.get_rng_state(), state)
@@ -65,7 +69,9 @@ def test_infidelity_matches_captum_and_its_closed_form():
     ours = ov.infidelity(model, inputs, attribution, draws=20_000)
     theirs = captum_infidelity(model, perturb, inputs, attribution.values, target=1, n_perturb_samples=20_000)
     assert ours == pytest.approx(theirs.numpy(), rel=0.06)
-    assert ours == pytest.approx(0.01 * (attribution.values - model.weight[1].detach()).square().sum(1).numpy(), rel=0.05)
+    assert ours == pytest.approx(
+        0.01 * (attribution.values - model.weight[1].detach()).square().sum(1).numpy(), rel=0.05
+    )
 
 
 def test_max_sensitivity_reaches_its_closed_form():
@@ -75,7 +81,9 @@ def test_max_sensitivity_reaches_its_closed_form():
         return ov.integrated_gradients(Quadratic(), x, 0, target, steps=2)
 
     expected = ((inputs[:, 0] + 0.02) ** 2 / inputs[:, 0] ** 2 - 1).numpy()
-    assert ov.max_sensitivity(explain, inputs, explain(inputs, 1), draws=100) == pytest.approx(expected, rel=0.05)
+    assert ov.max_sensitivity(explain, inputs, explain(inputs, 1), draws=100) == pytest.approx(
+        expected, rel=0.05
+    )
 
 
 def test_shuffled_weights_change_the_map_and_spare_the_model():

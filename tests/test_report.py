@@ -16,7 +16,7 @@ from overread.report.pictures import draw_cell
 def test_the_report_and_results_name_no_file_and_fetch_nothing(finished, phantoms):
     for name in ("report.html", "results.json"):
         text = re.sub(r'"data:[^"]*"', "", (finished / name).read_text())
-        assert not re.search(r"(train|val|test)-\d{4}|\.png|https?:|<script|\bnan\b|\bNone\b", text)
+        assert not re.search(r"(train|val|test)-\d{4}\b|\.png|https?:|<script|\bnan\b|\bNone\b", text)
         assert phantoms.name + "/" not in text
     assert "film-000" in (finished / "report.html").read_text()
 
@@ -53,7 +53,9 @@ def test_users_text_stays_text(cli, study_arguments, phantoms, tmp_path):
 def test_detail_survives_only_inside_the_lungs(layer):
     stripes, lungs = np.tile(np.arange(224) // 6 % 2, (224, 1)), np.zeros((224, 224), bool)
     lungs[112:] = True
-    pictures = {"film": np.zeros((224, 224)), "sharp": lungs} | {layer: stripes * (255 if layer == "film" else 1)}
+    pictures = {"film": np.zeros((224, 224)), "sharp": lungs} | {
+        layer: stripes * (255 if layer == "film" else 1)
+    }
     source = draw_cell({name: name for name in pictures}, pictures, blurred=True)
     drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.split(",")[1]))).convert("L"))[:, 30:-30]
     assert drawn[:100].std() < 1

@@ -9,15 +9,34 @@ def test_the_paper_preset_is_the_papers_protocol():
     spec = load_spec("paper")
     frozen, partial, full = (spec.recipe("resnet50", depth) for depth in spec.depth)
     assert (frozen.head_learning_rate, frozen.epochs, frozen.patience) == (1e-3, 30, 0)
-    assert (partial.learning_rate, partial.head_learning_rate, partial.epochs, partial.patience) == (1e-5, 1e-3, 40, 7)
+    assert (partial.learning_rate, partial.head_learning_rate, partial.epochs, partial.patience) == (
+        1e-5,
+        1e-3,
+        40,
+        7,
+    )
     assert (full.learning_rate, full.head_learning_rate, full.epochs, full.patience) == (1e-5, 1e-5, 50, 10)
-    assert (full.films, full.views, full.dropout, full.weight_decay, full.class_weighting) == ("all", "fresh", 0.5, 1e-4, False)
+    assert (full.films, full.views, full.dropout, full.weight_decay, full.class_weighting) == (
+        "all",
+        "fresh",
+        0.5,
+        1e-4,
+        False,
+    )
     assert candidates_of(spec, ("a", "b"))[0].runs[0].blueprint.arch == "resnet50.tv_in1k"
 
 
 def test_quick_gives_every_depth_the_same_films_and_epochs():
     spec = load_spec()
-    assert len({(recipe.films, recipe.epochs) for recipe in (spec.recipe("resnet50", depth) for depth in spec.depth)}) == 1
+    assert (
+        len(
+            {
+                (recipe.films, recipe.epochs)
+                for recipe in (spec.recipe("resnet50", depth) for depth in spec.depth)
+            }
+        )
+        == 1
+    )
 
 
 @pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.toml")))
@@ -32,8 +51,13 @@ def test_a_users_general_setting_beats_the_presets_specific_one():
 
 
 def test_each_variation_changes_one_thing():
-    by_name = {each.name: each.twins for each in candidates_of(load_spec("consistency-mnist-quick"), ("a", "b"))}
-    settings = {name: [(run.seed, run.order, run.blueprint.dropout) for run in runs] for name, runs in by_name["mlp"].items()}
+    by_name = {
+        each.name: each.twins for each in candidates_of(load_spec("consistency-mnist-quick"), ("a", "b"))
+    }
+    settings = {
+        name: [(run.seed, run.order, run.blueprint.dropout) for run in runs]
+        for name, runs in by_name["mlp"].items()
+    }
     assert settings == {
         "seed": [(0, 0, 0.25), (1, 0, 0.25), (2, 0, 0.25)],
         "order": [(0, 0, 0.25), (0, 1, 0.25), (0, 2, 0.25)],
@@ -43,7 +67,11 @@ def test_each_variation_changes_one_thing():
 
 
 def test_settings_survive_being_printed_as_flags():
-    changes = {"depth": ["frozen", 2], "dropout_rates": [0.1, 0.2], "training": {"flip": False, "full": {"learning_rate": 1e-5}}}
+    changes = {
+        "depth": ["frozen", 2],
+        "dropout_rates": [0.1, 0.2],
+        "training": {"flip": False, "full": {"learning_rate": 1e-5}},
+    }
     changes |= {"data": {"positive": "1"}, "explain": {"methods": []}}
     printed, original = load_spec(flags=parse_assignments(as_assignments(changes))), load_spec(flags=changes)
     assert printed.model_dump(exclude={"changes"}) == original.model_dump(exclude={"changes"})

@@ -15,11 +15,17 @@ def listing_of(rows):
 
 
 def plain(count, split="", name="p"):
-    return [(f"{name}{index // 2}", f"{name}-file{index}", int(index // 2 % 4 > 0), split) for index in range(count)]
+    return [
+        (f"{name}{index // 2}", f"{name}-file{index}", int(index // 2 % 4 > 0), split)
+        for index in range(count)
+    ]
 
 
 film = st.tuples(
-    st.sampled_from(["", *map(str, range(25))]), st.integers(0, 90).map(str), st.integers(0, 2), st.sampled_from(["", "", "train", "validation", "test"])
+    st.sampled_from(["", *map(str, range(25))]),
+    st.integers(0, 90).map(str),
+    st.integers(0, 2),
+    st.sampled_from(["", "", "train", "validation", "test"]),
 )
 
 
@@ -37,9 +43,8 @@ def test_no_patient_or_file_is_ever_on_two_sides(rows, seed):
 
 def test_missing_splits_are_made_by_patient_and_class_whatever_the_order_of_rows():
     table = split_films(listing_of(plain(800)), 0).table
-    assert table.groupby(["split", "target"]).size().to_dict() == {
-        ("test", 0): 40, ("test", 1): 120, ("train", 0): 144, ("train", 1): 432, ("validation", 0): 16, ("validation", 1): 48,
-    }  # fmt: skip
+    counts = pd.crosstab(table["split"], table["target"]).T.to_dict("list")
+    assert counts == {"test": [40, 120], "train": [144, 432], "validation": [16, 48]}
     reversed_table = split_films(listing_of(plain(800)[::-1]), 0).table
     assert reversed_table["split"].tolist() == table["split"].tolist()[::-1]
 

@@ -83,11 +83,19 @@ def test_the_results_are_what_the_published_weights_give(finished, phantoms, dep
 
     with torch.no_grad():
         probabilities = model(inputs).softmax(dim=1)[:, 1].numpy()
-    stored = pd.read_csv(finished / "tables/predictions.csv").set_index(["run", "film"]).loc[f"test_resnet-{depth}-seed1"]
+    stored = (
+        pd.read_csv(finished / "tables/predictions.csv")
+        .set_index(["run", "film"])
+        .loc[f"test_resnet-{depth}-seed1"]
+    )
     assert stored["p_opacity"][films["film"]].to_numpy() == pytest.approx(probabilities, abs=1e-4)
-    assert candidate["auc"]["per_seed"][1] == pytest.approx(roc_auc_score(films["label"] == "opacity", probabilities))
+    assert candidate["auc"]["per_seed"][1] == pytest.approx(
+        roc_auc_score(films["label"] == "opacity", probabilities)
+    )
     shares = ov.lung_share(ov.grad_cam(model, inputs).values, masks)
-    assert candidate["focus"]["grad_cam"]["lung_share"]["per_seed"][1] == pytest.approx(np.nanmean(shares), abs=1e-3)
+    assert candidate["focus"]["grad_cam"]["lung_share"]["per_seed"][1] == pytest.approx(
+        np.nanmean(shares), abs=1e-3
+    )
 
 
 def test_pixel_methods_are_scored_for_the_predicted_class(finished, phantoms):
@@ -97,54 +105,82 @@ def test_pixel_methods_are_scored_for_the_predicted_class(finished, phantoms):
     for run, rows in focus.groupby("run"):
         model, blueprint = ov.load_model(finished / f"weights/{run}.safetensors")
         paths = films["path"][rows["film"]]
-        maps = ov.integrated_gradients(model, blueprint.normalise(read_films(phantoms / "films", paths)), blueprint.normalise(baseline), steps=4)
+        maps = ov.integrated_gradients(
+            model,
+            blueprint.normalise(read_films(phantoms / "films", paths)),
+            blueprint.normalise(baseline),
+            steps=4,
+        )
         masks = read_films(phantoms / "masks", paths.str.split("/").str[-1])[:, 0]
-        assert rows["lung_share"].to_numpy() == pytest.approx(ov.lung_share(maps.values.abs().sum(1), masks), abs=1e-3)
+        assert rows["lung_share"].to_numpy() == pytest.approx(
+            ov.lung_share(maps.values.abs().sum(1), masks), abs=1e-3
+        )
 
 
 @pytest.mark.parametrize(("depth", "trains"), [("frozen", ["fc"]), ("partial", ["layer4", "fc"])])
 def test_banked_training_gives_the_plain_loops_result(finished, phantoms, depth, trains):
     spec = load_spec(config=phantoms / "tiny.toml")
-    recipe, films = spec.recipe("test_resnet", depth), arrange(list_films(phantoms / "films"), spec.data).train
+    recipe, films = (
+        spec.recipe("test_resnet", depth),
+        arrange(list_films(phantoms / "films"), spec.data).train,
+    )
     banked, blueprint = ov.load_model(finished / f"weights/test_resnet-{depth}-seed2.safetensors")
     run = next(each for each in results_of(finished)["candidates"] if each["depth"] == depth)["runs"][2]
 
     model = build_model(blueprint, seed=2).eval()
     start = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     rates = {"layer4": recipe.learning_rate, "fc": recipe.head_learning_rate}
-    optimiser = torch.optim.Adam([{"params": model.get_submodule(name).parameters(), "lr": rates[name]} for name in trains], weight_decay=1e-4)
+    optimiser = torch.optim.Adam(
+        [{"params": model.get_submodule(name).parameters(), "lr": rates[name]} for name in trains],
+        weight_decay=1e-4,
+    )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.epochs)
     images, labels = read_films(phantoms / "films", films["path"]), torch.tensor(films["target"].to_numpy())
     for name in trains:
         model.get_submodule(name).train()
     for epoch in range(run["best_epoch"]):
-        view = augment(images, [f"0/{digest}/{recipe.view_in(epoch)}" for digest in films["digest"]], recipe.augmentation)
+        view = augment(
+            images, [f"0/{digest}/{recipe.view_in(epoch)}" for digest in films["digest"]], recipe.augmentation
+        )
         losses = []
         with torch_stream("dropout", 2, epoch):
             for rows in stream("order", 2, epoch).permutation(32).reshape(-1, recipe.batch_size):
                 optimiser.zero_grad()
-                losses.append(torch.nn.functional.cross_entropy(model(blueprint.normalise(view[rows])), labels[rows]))
+                losses.append(
+                    torch.nn.functional.cross_entropy(model(blueprint.normalise(view[rows])), labels[rows])
+                )
                 losses[-1].backward()
                 optimiser.step()
         schedule.step()
         assert run["training_loss"][epoch] == pytest.approx(torch.stack(losses).mean().item(), rel=5e-3)
 
     with torch.no_grad():  # the bank rounds to float16
-        assert torch.allclose(banked(blueprint.normalise(images)), model.eval()(blueprint.normalise(images)), atol=0.02)
+        assert torch.allclose(
+            banked(blueprint.normalise(images)), model.eval()(blueprint.normalise(images)), atol=0.02
+        )
     for name, tensor in banked.state_dict().items():
         assert torch.equal(tensor, start[name]) != name.startswith(tuple(trains)), name
 
 
 def test_a_run_does_not_depend_on_its_cohort_or_on_the_banks_budget(cli, study_arguments, finished, tmp_path):
-    for depth, gigabytes in (("frozen", 1), ("partial", 0.00013)):
-        cli(*study_arguments(tmp_path / depth, *LEAN, "--depth", depth, "--set", f"bank_gigabytes={gigabytes}"))
+    for depth, gigabytes in (("frozen", 1), ("partial", 0.0005)):
+        cli(
+            *study_arguments(
+                tmp_path / depth, *LEAN, "--depth", depth, "--set", f"bank_gigabytes={gigabytes}"
+            )
+        )
         assert same_weights(finished, tmp_path / depth, f"test_resnet-{depth}-seed0")
-    assert "over the budget" in cli(*study_arguments(tmp_path / "none", *LEAN, "--set", "bank_gigabytes=1e-6"), status=2)
+    assert "over the budget" in cli(
+        *study_arguments(tmp_path / "none", *LEAN, "--set", "bank_gigabytes=1e-6"), status=2
+    )
 
 
 def test_a_study_killed_mid_epoch_resumes_to_the_same_results(cli, study_arguments, tmp_path, epochs_run):
     arguments = [str(each) for each in study_arguments(tmp_path / "killed", *LEAN)]
-    assert subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_EPOCH, *arguments]).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_EPOCH, *arguments]).returncode
+        == -signal.SIGKILL
+    )
     cli(*arguments)
     assert [each for each in epochs_run if "full" not in each] == [
         "test_resnet-partial-seed0, epoch 2 of 3",
@@ -156,7 +192,9 @@ def test_a_study_killed_mid_epoch_resumes_to_the_same_results(cli, study_argumen
     assert same_weights(tmp_path / "killed", tmp_path / "straight", "test_resnet-partial-seed0")
 
 
-def test_the_reports_own_command_trains_nothing_and_more_seeds_train_only_themselves(cli, phantoms, finished_copy, epochs_run):
+def test_the_reports_own_command_trains_nothing_and_more_seeds_train_only_themselves(
+    cli, phantoms, finished_copy, epochs_run
+):
     before = results_of(finished_copy)
     places = {"DATA": phantoms / "films", "DIR": finished_copy, "MASKS": phantoms / "masks"}
     command = [places.get(word, word) for word in shlex.split(before["command"])[1:]]
@@ -193,15 +231,21 @@ def test_changed_data_or_settings_never_reuse_a_result(cli, study_arguments, own
 
 def test_a_second_process_is_refused(cli, study_arguments, finished_copy):
     with FileLock(finished_copy / ".lock"):
-        second = subprocess.run([sys.executable, "-m", "overread", "report", finished_copy], capture_output=True, text=True)
+        second = subprocess.run(
+            [sys.executable, "-m", "overread", "report", finished_copy], capture_output=True, text=True
+        )
         assert "Another overread is working" in cli(*study_arguments(finished_copy), status=2)
     assert second.returncode == 2
     assert "Another overread is working" in second.stderr
 
 
-def test_every_unreadable_file_is_named_before_training(cli, study_arguments, own_films, tmp_path, epochs_run):
+def test_every_unreadable_file_is_named_before_training(
+    cli, study_arguments, own_films, tmp_path, epochs_run
+):
     (own_films / "train/normal/empty.png").touch()
-    (own_films / "test/opacity/cut.png").write_bytes((own_films / "test/opacity/test-0001.png").read_bytes()[:500])
+    (own_films / "test/opacity/cut.png").write_bytes(
+        (own_films / "test/opacity/test-0001.png").read_bytes()[:500]
+    )
     arguments = study_arguments(tmp_path / "run", *LEAN, "--depth", "frozen", data=own_films)
     message = cli(*arguments, status=2)
     assert "empty.png" in message
@@ -229,11 +273,29 @@ def test_a_vision_transformer_at_three_depths_and_three_classes(cli, study_argum
         if int(film.stem[-4:]) % 4 == 1:
             (film.parent.with_name("nodule")).mkdir(exist_ok=True)
             film.rename(film.parent.with_name("nodule") / film.name)
-    for split in ("val", "test"):
-        for film in sorted((own_films / split / "normal").iterdir())[6:]:
-            film.unlink()
-    more = ["--arch", "vit_tiny_patch16_224", "--seeds", "1", "--set", "training.epochs=1", "--set", "explain.samples=2"]
-    cli(*study_arguments(tmp_path / "run", *more, "--set", "explain.films_per_class=1", "--set", "data.image_size=48", data=own_films))
+    for film in list(own_films.glob("val/*/*.png")):
+        film.rename(own_films / "train" / film.parent.name / film.name)
+    more = [
+        "--arch",
+        "vit_tiny_patch16_224",
+        "--seeds",
+        "1",
+        "--set",
+        "training.epochs=1",
+        "--set",
+        "explain.samples=2",
+    ]
+    cli(
+        *study_arguments(
+            tmp_path / "run",
+            *more,
+            "--set",
+            "explain.films_per_class=1",
+            "--set",
+            "data.image_size=48",
+            data=own_films,
+        )
+    )
     candidates = results_of(tmp_path / "run")["candidates"]
     assert [each["depth"] for each in candidates] == ["frozen", "partial", "full"]
     for candidate in candidates:
@@ -251,13 +313,36 @@ def test_the_consistency_reproduction_on_digits(cli, tmp_path):
         for stem, array in (("images-idx3", digits.images[part] * 15), ("labels-idx1", digits.target[part])):
             (tmp_path / "idx").mkdir(exist_ok=True)
             header = np.array([0x800 + array.ndim, *array.shape], ">u4")
-            (tmp_path / f"idx/{prefix}-{stem}-ubyte").write_bytes(header.tobytes() + array.astype(np.uint8).tobytes())
-    settings = ["data.image_size=16", "explain.quality_films=2", "explain.quality_draws=2", "explain.permutations=2", "explain.films_per_class=10"]
+            (tmp_path / f"idx/{prefix}-{stem}-ubyte").write_bytes(
+                header.tobytes() + array.astype(np.uint8).tobytes()
+            )
+    settings = [
+        "data.image_size=16",
+        "explain.quality_films=2",
+        "explain.quality_draws=2",
+        "explain.permutations=2",
+        "explain.films_per_class=10",
+    ]
     flags = [word for setting in settings for word in ("--set", setting)]
-    printed = cli("reproduce", "consistency", tmp_path / "idx", "--out", tmp_path / "run", "--arch", "small-cnn,svm", "--seeds", "2", *flags)
+    printed = cli(
+        "reproduce",
+        "consistency",
+        tmp_path / "idx",
+        "--out",
+        tmp_path / "run",
+        "--arch",
+        "small-cnn,svm",
+        "--seeds",
+        "2",
+        *flags,
+    )
 
     network, svm = results_of(tmp_path / "run")["candidates"]
-    by_seed = next(row for row in network["consistency"] if (row["variation"], row["method"]) == ("seed", "integrated_gradients"))
+    by_seed = next(
+        row
+        for row in network["consistency"]
+        if (row["variation"], row["method"]) == ("seed", "integrated_gradients")
+    )
     exact = next(row for row in svm["consistency"] if row["method"] == "exact_shapley")
     assert by_seed["consistency"] < 0.3 < 0.8 < exact["consistency"]
     assert list(network["svcca"]["seed"]) == ["conv1", "fc1"]

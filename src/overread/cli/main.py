@@ -68,7 +68,7 @@ def demo(out: Out = Path("overread-demo")) -> None:
         results = api.demo(out)
     _conclude(results, out)
     typer.echo(
-        "\nThose films were synthetic. For your own, in one folder per class:\n  overread study DATA --out run"
+        "\nThose films were synthetic. For real ones, in class folders:\n  overread study DATA --out run"
     )
 
 

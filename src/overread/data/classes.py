@@ -18,8 +18,10 @@ def number_classes(labels: pd.Series, positive: str | None) -> tuple[pd.Series, 
     """
     folded = labels.str.strip().str.casefold()
     spelling = labels.str.strip().groupby(folded).min().to_dict()
+    last = {name for name in spelling if len(spelling) == 2 and POSITIVE.fullmatch(name)}
     names = sorted(
-        spelling, key=lambda name: (not NEGATIVE.fullmatch(name), bool(POSITIVE.fullmatch(name)), name)
+        spelling,
+        key=lambda name: (not NEGATIVE.fullmatch(name), name in last, len(name) * name.isdecimal(), name),
     )
     listed = ", ".join(spelling[name] for name in names[:10])
     if not 2 <= len(names) <= MAX_CLASSES:

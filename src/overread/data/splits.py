@@ -46,8 +46,8 @@ def require_enough(table: pd.DataFrame, classes: tuple[str, ...]) -> None:
         counts = np.bincount(table["target"][table["split"] == split], minlength=len(classes))
         if counts.min() < FEWEST_PER_CLASS:
             raise InputError(
-                f"The {split} set has {counts.min()} films of {classes[counts.argmin()]}, and each split needs "
-                f"{FEWEST_PER_CLASS} of every class. Add films, or remove that class."
+                f"The {split} set has {counts.min()} films of {classes[counts.argmin()]}, and each split "
+                f"needs {FEWEST_PER_CLASS} of every class. Add films, or remove that class."
             )
 
 

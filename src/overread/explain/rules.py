@@ -113,7 +113,7 @@ class _ApplyRule(torch.autograd.Function):
         return result
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         passed = ctx.rule.backward(gradient, ctx.rule.image, ctx.rule.background)
         return None, None, *(each.reshape(shape) for each, shape in zip(passed, ctx.shapes, strict=True))
 

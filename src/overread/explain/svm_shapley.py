@@ -8,13 +8,15 @@ from torch import Tensor
 from overread.explain.attribution import Attribution
 from overread.explain.path_gradients import gauss_legendre
 from overread.explain.prepare import Target, given_targets, resolve_targets
-from overread.models.svm import GAMMA, RbfSvm
+from overread.models.svm import GAMMA, SummedMargins
 
 TOLERANCE = 1e-6
 
 
 @torch.no_grad()
-def exact_shapley(model: RbfSvm, inputs: Tensor, baseline: Tensor, target: Target = None) -> Attribution:
+def exact_shapley(
+    model: SummedMargins, inputs: Tensor, baseline: Tensor, target: Target = None
+) -> Attribution:
     """φᵢ = Σ_s α_s (aᵢ - bᵢ) ∫₀¹ Π_{k≠i} (t·aₖ + (1 - t)·bₖ) dt.
 
     aₖ = exp(-γ(xₖ - sₖ)²), and bₖ is the same for the baseline, which stands in for absent pixels.
@@ -25,7 +27,9 @@ def exact_shapley(model: RbfSvm, inputs: Tensor, baseline: Tensor, target: Targe
     targets = resolve_targets(given_targets(target, len(inputs)), logits)
     change = (logits - model(start[None])).gather(1, targets[:, None])[:, 0]
     values = torch.zeros_like(images)
-    for image, alpha, total, out in zip(images, model.alpha[targets], change, values, strict=True):
+    for image, alpha, total, out in zip(
+        images, model.signs.T[targets] @ model.alpha, change, values, strict=True
+    ):
         players, support = image != start, model.support[alpha != 0]
         same = torch.exp(-GAMMA * (start[~players] - support[:, ~players]).square().sum(dim=1))
         a, b = (torch.exp(-GAMMA * (x[players] - support[:, players]).square()) for x in (image, start))

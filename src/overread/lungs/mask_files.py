@@ -29,13 +29,14 @@ def write_masks(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
     doubts, unreadable = {}, []
     for film, name in track(list(zip(films, names, strict=True)), "Finding the lungs"):
         try:
-            mask = segment_lungs(read_image(root / film)[None, None])[0].numpy()
+            image = read_image(root / film)
         except UnreadableError as error:
             unreadable.append(str(error))
             continue
+        mask = segment_lungs(image[None, None])[0].numpy()
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         _save_mask(mask, out / name)
-        if fault := implausible(mask):
+        if fault := implausible(mask, image):
             doubts[film] = fault
     if unreadable:
         raise InputError(

@@ -5,6 +5,7 @@ from scipy import ndimage
 
 SMALLEST, LARGEST = 0.08, 0.7  # shares of the film
 LOPSIDED = 0.35  # the smaller lung's area over the larger's
+DARKER = 0.1  # than what lies between the lungs, in deviations of the film
 
 
 def degenerate(mask: np.ndarray) -> str:
@@ -14,7 +15,7 @@ def degenerate(mask: np.ndarray) -> str:
     return "full" if mask.all() else ""
 
 
-def implausible(mask: np.ndarray) -> str:
+def implausible(mask: np.ndarray, film: np.ndarray) -> str:
     """Why this is unlikely to be the two lungs of a frontal film, or ""."""
     if fault := degenerate(mask):
         return fault
@@ -24,4 +25,14 @@ def implausible(mask: np.ndarray) -> str:
     if count == 1:
         return "one region"
     smaller, larger = np.sort(np.bincount(regions.ravel())[1:])[-2:]
-    return "lopsided" if smaller < LOPSIDED * larger else ""
+    if smaller < LOPSIDED * larger:
+        return "lopsided"
+    # The U-Net draws two lungs on anything, such as a blank, inverted or sideways film.
+    between = (
+        np.logical_or.accumulate(mask, axis=1)
+        & np.logical_or.accumulate(mask[:, ::-1], axis=1)[:, ::-1]
+        & ~mask
+    )
+    if not between.any() or np.median(film[between]) - np.median(film[mask]) <= DARKER * film.std():
+        return "no darker than the spine"
+    return ""

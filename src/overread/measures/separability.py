@@ -111,7 +111,7 @@ def _as_rows(maps_a: ArrayLike, maps_b: ArrayLike) -> tuple[Tensor, Tensor]:
     a, b = (
         maps.detach().cpu()
         if isinstance(maps, Tensor)
-        else torch.from_numpy(np.require(maps, requirements="CW"))
+        else torch.from_numpy(np.require(maps, requirements=["C", "W"]))
         for maps in (maps_a, maps_b)
     )
     if a.shape != b.shape or a.ndim < 2:

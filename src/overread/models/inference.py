@@ -41,7 +41,7 @@ def inference_copy(model: nn.Module, example: Tensor, keep: Collection[str] = ()
         return fast
     _fold(fast, survey, keep)
     try:
-        fast.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        fast.to(memory_format=torch.channels_last)
         if (fast(example.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
             return fast
     except RuntimeError:  # such as .view() of a channels-last activation

@@ -1,5 +1,6 @@
 """A network as a chain of stages, so that it can be cut into a frozen trunk and a trained tail."""
 
+from itertools import pairwise
 from typing import Any
 
 from timm.models import get_notrace_functions, group_parameters
@@ -87,7 +88,7 @@ def _split(model: nn.Module, graph: fx.Graph, stage_of: dict[int, int]) -> list[
     bounds = [0, *sorted([*starts.values(), weighted[-2][0] + 1]), len(nodes)]
 
     links = []
-    for start, stop in zip(bounds, bounds[1:], strict=False):
+    for start, stop in pairwise(bounds):
         part = fx.Graph()
         copies = {source: part.placeholder("x")}
         for node in nodes[start:stop]:

@@ -87,10 +87,12 @@ def recommend(names: list[str], comparisons: list[Comparison], unfit: set[str]) 
     ]
     outcomes, listed = {each.outcome for each in open_pairs}, ", ".join(left[:-1]) + f" and {left[-1]}"
     if outcomes == {"no real difference"}:
-        measures = " or ".join(dict.fromkeys(SPOKEN[each.measure] for each in open_pairs))
-        reasons.append(
-            f"This study finds no real difference in {measures} between {listed}. {left[0]} is the simplest of them."
-        )
+        widest: dict[str, float] = {}
+        for each in open_pairs:
+            widest[each.measure] = max(widest.get(each.measure, 0), each.difference.high)
+        gaps = " or ".join(f"{gap:.3f} in {SPOKEN[measure]}" for measure, gap in widest.items())
+        reasons.append(f"No real difference shows between {listed}, and {left[0]} is the simplest.")
+        reasons.append(f"A gap of up to {gaps} could be hidden by chance.")
         return _advice(
             "no real difference" if len(left) == len(names) else "recommended", left[0], left, reasons
         )
@@ -121,4 +123,4 @@ def _sentence(comparison: Comparison) -> str:
     )
     if comparison.outcome == "better":
         return f"{sentence}."
-    return f"{sentence}, but {comparison.lower} was still improving when its budget ended, so it is not ranked lower."
+    return f"{sentence}, but {comparison.lower} was still improving, so it is not ranked lower."

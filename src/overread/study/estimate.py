@@ -83,8 +83,8 @@ def require_room(study: Study, cost: Cost) -> None:
     free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
     if cost.disk_bytes > free:
         raise InputError(
-            f"The study needs about {cost.disk_bytes / 1e9:.1f} GB, and {study.folder.root} has {free / 1e9:.1f}. "
-            "Free some, or use another --out."
+            f"The study needs about {cost.disk_bytes / 1e9:.1f} GB, and {study.folder.root} has "
+            f"{free / 1e9:.1f}. Free some, or use another --out."
         )
 
 

@@ -17,7 +17,7 @@ from overread.explain.rules import NoRuleError
 from overread.explain.svm_shapley import exact_shapley
 from overread.models.blueprint import Blueprint
 from overread.models.catalogue import build_model, has_stages
-from overread.models.svm import RbfSvm
+from overread.models.svm import RbfSvm, SummedMargins
 from overread.study.context import Study
 from overread.study.evaluate import has_grad_cam
 from overread.study.grid import Run
@@ -49,6 +49,11 @@ def missing_rule(run: Run) -> str:
     return _missing_rule(_plain(run))
 
 
+def _explained_part(model: nn.Module) -> nn.Module:
+    """An SVM predicts by votes, which have no gradient."""
+    return model.margins if isinstance(model, RbfSvm) else model
+
+
 def _plain(run: Run) -> Blueprint:
     return run.blueprint.model_copy(update={"dropout": 0})
 
@@ -57,7 +62,7 @@ def _plain(run: Run) -> Blueprint:
 def _missing_rule(blueprint: Blueprint) -> str:
     example = blueprint.example()
     try:
-        deep_shap(build_model(blueprint), example, example.flip(-1))
+        deep_shap(_explained_part(build_model(blueprint)), example, example.flip(-1))
     except NoRuleError as error:
         return error.operation
     return ""
@@ -89,12 +94,12 @@ class Explainer:
     """One model under the study's settings. All runs get the same backgrounds, baseline and draws."""
 
     def __init__(self, study: Study, run: Run, model: nn.Module) -> None:
-        self.settings, self.model = study.spec.explain, model
+        self.settings, self.model = study.spec.explain, _explained_part(model)
         self.background = run.blueprint.normalise(
             study.images(reference_films(study).iloc[: self.settings.backgrounds])
         )
         self.baseline = run.blueprint.normalise(baseline_image(study))
-        self.prepared = Prepared(model, self.baseline)
+        self.prepared = Prepared(self.model, self.baseline)
 
     def __call__(self, method: Method, inputs: Tensor, targets: Tensor, seed: int = 0) -> Attribution:
         if method == "grad_cam":
@@ -111,7 +116,7 @@ class Explainer:
             return integrated_gradients(
                 self.prepared, inputs, self.baseline, targets, steps=self.settings.steps
             )
-        assert isinstance(self.model, RbfSvm)
+        assert isinstance(self.model, SummedMargins)
         return exact_shapley(self.model, inputs, self.baseline, targets)
 
 

@@ -18,21 +18,23 @@ RULES = {
     "discrimination": {
         "question": "Does it tell the classes apart?",
         "figure": "ROC-AUC",
-        "rule": f"Passes when the whole interval of the AUC is above {USEFUL_AUC}, and fails when it is all below. "
-        "A model that was still improving does not fail.",
+        "rule": f"Passes when the whole interval of the AUC is above {USEFUL_AUC}, and fails when it is "
+        "all below. A model that was still improving does not fail.",
     },
     "lung_focus": {
         "question": "Do its maps fall on the lungs more than chance?",
         "figure": "Grad-CAM lift",
-        "rule": f"Passes when the whole interval of the lift is above {USEFUL_LIFT} and a film's own map covers its "
-        f"lungs better than another film's map does. Fails when the whole interval is below {USEFUL_LIFT}.",
+        "rule": f"Passes when the whole interval of the lift is above {USEFUL_LIFT} and a film's own map "
+        "covers its lungs better than another film's map does. Fails when the whole interval is below "
+        f"{USEFUL_LIFT}.",
     },
     "consistency": {
         "question": "Would a retrained twin give the same reasons?",
         "figure": "Agreement beyond chance",
-        "rule": "The rank correlation of twins' maps, rescaled so that maps of different films give 0 and identical "
-        f"maps give 1. A method passes when its whole interval is above {USEFUL_AGREEMENT}, and fails when it is all "
-        "below. The finding is that of the worst method and variation. It needs three twins.",
+        "rule": "The rank correlation of twins' maps, rescaled so that maps of different films give 0 and "
+        f"identical maps give 1. A method passes when its whole interval is above {USEFUL_AGREEMENT}, and "
+        "fails when it is all below. The finding is that of the worst method and variation, among those "
+        f"with {FEWEST_FILMS} films or more. It needs three twins.",
     },
 }
 

@@ -55,7 +55,7 @@ def lung_masks(study: Study) -> LungMasks | None:
             for part in track(chunks(len(films), 32), "Finding the lungs"):
                 if paths is None:
                     masks = segment_lungs(study.images(films.iloc[part])).numpy()
-                    faults += map(implausible, masks)
+                    faults += map(implausible, masks, study.pixels[films.index[part]])
                 else:
                     # The user's region may be a heart or one lung, so its shape is not judged.
                     masks = np.stack(

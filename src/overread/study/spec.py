@@ -120,7 +120,7 @@ def parse_assignments(assignments: list[str]) -> Table:
 
 def as_assignments(table: Table, prefix: str = "") -> list[str]:
     assignments = []
-    for key, value in table.items():
+    for key, value in sorted(table.items()):
         if isinstance(value, dict):
             assignments += as_assignments(value, f"{prefix}{key}.")
         else:

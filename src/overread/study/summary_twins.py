@@ -13,9 +13,7 @@ from overread.study.context import Study
 from overread.study.explainers import methods_of
 from overread.study.grid import Candidate, Run
 from overread.study.spec import Method
-from overread.study.twins import compare_twins, pairs_of, svcca_curves, twin_films
-
-LIKENESS = ("rank_correlation", "ssim", "top_overlap")
+from overread.study.twins import LIKENESS, compare_twins, pairs_of, svcca_curves, twin_films
 
 
 def summarise_twins(study: Study, candidate: Candidate) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def _start(cohort: Cohort, run: Run) -> tuple[nn.Module, Trainer]:
     model = build_model(run.blueprint, run.seed).to(cohort.study.device)
     chain = as_chain(model)
     tail = chain[cohort.cuts[run] :] if len(chain) > 1 else model
-    tail.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    tail.to(memory_format=torch.channels_last)
     trainer = Trainer(tail, run.recipe, run.seed, run.order)
     if (checkpoint := _checkpoint(cohort.study, run)).exists():
         trainer.restore({name: tensor.clone() for name, tensor in load_file(checkpoint).items()})
@@ -93,9 +93,8 @@ def _finish(study: Study, run: Run, model: nn.Module, trainer: Trainer) -> None:
     }
     _store(study, run, model, history, {"logits": trainer.validation_logits} | trainer.activations)
     _checkpoint(study, run).unlink(missing_ok=True)
-    say(
-        f"Trained {run.name}: validation loss {min(trainer.validation_loss):.3f} at epoch {trainer.best_epoch}."
-    )
+    loss = min(trainer.validation_loss)
+    say(f"Trained {run.name}: validation loss {loss:.3f} at epoch {trainer.best_epoch}.")
 
 
 def _fit_svm(cohort: Cohort) -> None:
@@ -103,9 +102,14 @@ def _fit_svm(cohort: Cohort) -> None:
     model = RbfSvm(run.blueprint)
     fit_svm(model, unbanked(study, run, cohort.films, None), run.order, run.recipe.class_weighting)
     logits = predict(model.to(study.device), unbanked(study, run, study.films.validation, None), 256)
-    history = {"training_loss": [], "validation_loss": [], "best_epoch": None, "still_improving": False}
+    history: dict[str, Any] = {
+        "training_loss": [],
+        "validation_loss": [],
+        "best_epoch": None,
+        "still_improving": False,
+    }
     _store(study, run, model, history, {"logits": logits.cpu()})
-    say(f"Fitted {run.name}: {len(model.support)} support vectors.")
+    say(f"Fitted {run.name}: {len(model.margins.support)} support vectors.")
 
 
 def _store(

@@ -1,6 +1,7 @@
 """The twin jobs: how far the maps, and the layers, of retrained twins differ."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
@@ -19,6 +20,13 @@ from overread.study.maps import films_of, maps_key, partners, read_maps
 from overread.study.spec import Method
 from overread.study.store import job_key
 
+# What each map is reduced to, once, and how two of those are compared.
+LIKENESS: dict[str, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] = {
+    "rank_correlation": (unit_ranks, correlate_ranks),
+    "ssim": (np.asarray, ssim),
+    "top_overlap": (top_pixels, overlap),
+}
+
 
 def pairs_of(runs: list[Run]) -> list[tuple[int, int]]:
     return list(combinations(range(len(runs)), 2))
@@ -31,11 +39,7 @@ def twin_films(study: Study, method: Method) -> pd.DataFrame:
 def likeness(first: np.ndarray, second: np.ndarray, partner: np.ndarray) -> dict[str, np.ndarray]:
     """Three measures between two maps of each film, and the same between maps of different films."""
     result = {}
-    for name, (summarise, compare) in {
-        "rank_correlation": (unit_ranks, correlate_ranks),
-        "ssim": (np.asarray, ssim),
-        "top_overlap": (top_pixels, overlap),
-    }.items():
+    for name, (summarise, compare) in LIKENESS.items():
         a, b = summarise(first), summarise(second)
         result[name] = compare(a, b)
         result[f"other_film_{name}"] = np.where(partner >= 0, compare(a, b[partner]), np.nan)

@@ -15,7 +15,7 @@ SAMPLES = 4096
 
 
 @contextmanager
-def watching(model: nn.Module, films: int) -> Iterator[dict[str, Tensor]]:
+def watching(model: nn.Module, films: int, wanted: bool) -> Iterator[dict[str, Tensor]]:
     """On exit, holds [samples, neurons] for each direct child with weights, from passes over `films`.
 
     Positions of a convolution or of tokens count as samples. Twins get the same positions.
@@ -27,14 +27,17 @@ def watching(model: nn.Module, films: int) -> Iterator[dict[str, Tensor]]:
         channels_first = output.ndim == 4 and output.shape[2] == output.shape[3]
         rows = (output.movedim(1, -1) if channels_first else output).flatten(0, -2)
         if sum(map(len, batches[name])) < SAMPLES:
-            wanted = max(len(output), SAMPLES * len(output) // films)
-            chosen = stream("positions", len(batches[name])).permutation(len(rows))[:wanted]
+            count = max(len(output), SAMPLES * len(output) // films)
+            chosen = stream("positions", len(batches[name])).permutation(len(rows))[:count]
             batches[name].append(rows[chosen].cpu())
 
-    layers = {name: child for name, child in model.named_children() if any(True for _ in child.parameters())}
+    children = {
+        name: child for name, child in model.named_children() if any(True for _ in child.parameters())
+    }
+    layers = children if isinstance(model, nn.Sequential) else {"output": model}
     samples: dict[str, Tensor] = {}
     with ExitStack() as hooks:
-        for name, layer in (layers if isinstance(model, nn.Sequential) else {"output": model}).items():
-            hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+        for name in layers if wanted else ():
+            hooks.enter_context(layers[name].register_forward_hook(partial(note, name)))
         yield samples
     samples.update({name: torch.cat(rows).half() for name, rows in batches.items()})

@@ -19,8 +19,11 @@ def augment(films: Tensor, keys: list[str], settings: Augmentation) -> Tensor:
     angle = torch.deg2rad(turn * settings.rotation)
     cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
     affine = torch.stack([mirror * cos, -mirror * sin, zero, sin, cos, zero], dim=1).view(-1, 2, 3)
-    films = F.grid_sample(
-        films, F.affine_grid(affine, list(films.shape), align_corners=False), align_corners=False
+    # Bilinear sampling would blur, and black corners would frame, only the training films.
+    where = "cpu" if films.is_mps else films.device  # MPS cannot be relied on for bicubic sampling
+    grid = F.affine_grid(affine.to(where), list(films.shape), align_corners=False)
+    films = F.grid_sample(films.to(where), grid, "bicubic", "reflection", align_corners=False).to(
+        films.device
     )
     films = (films * (1 + settings.jitter * brightness).view(-1, 1, 1, 1)).clamp(0, 1)
     mean = films.mean(dim=(1, 2, 3), keepdim=True)

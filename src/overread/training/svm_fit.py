@@ -22,12 +22,13 @@ def fit_svm(model: RbfSvm, training: Examples, order: int, class_weighting: bool
     classes = len(solver.classes_)
     owner = np.repeat(np.arange(classes), solver.n_support_)
     sign = -1 if classes == 2 else 1  # scikit-learn flips a two-class margin to favour the second class
-    alpha, intercept = np.zeros((classes, len(owner))), np.zeros(classes)
-    for (first, second), offset in zip(combinations(range(classes), 2), solver.intercept_, strict=True):
-        margin = (owner == first) * solver.dual_coef_[second - 1] + (owner == second) * solver.dual_coef_[
-            first
-        ]
-        alpha[[first, second]] += sign * np.stack([margin, -margin])
-        intercept[[first, second]] += sign * np.array([offset, -offset])
-    state = {"support": solver.support_vectors_, "alpha": alpha, "intercept": intercept}
-    model.load_state_dict({name: torch.from_numpy(array).float() for name, array in state.items()})
+    alpha = [
+        (owner == first) * solver.dual_coef_[second - 1] + (owner == second) * solver.dual_coef_[first]
+        for first, second in combinations(range(classes), 2)
+    ]
+    state = {
+        "support": solver.support_vectors_,
+        "alpha": sign * np.stack(alpha),
+        "intercept": sign * solver.intercept_,
+    }
+    model.margins.load_state_dict({name: torch.from_numpy(array).float() for name, array in state.items()})

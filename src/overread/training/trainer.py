@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -168,7 +167,7 @@ class Trainer:
         return F.cross_entropy(model(inputs), labels, weight)
 
     def _validate(self, validation: Examples, weight: Tensor | None) -> None:
-        with watching(self.model, len(validation.labels)) if self.recipe.svcca else nullcontext({}) as layers:
+        with watching(self.model, len(validation.labels), self.recipe.svcca) as layers:
             logits = predict(self.model, validation, self.recipe.batch_size)
         loss = F.cross_entropy(logits, validation.labels, weight).item()
         if not math.isfinite(loss):
