@@ -1,6 +1,7 @@
 """The explainers on ResNet-50 at 224 pixels. Our times include preparing the model."""
 
 import copy
+import functools
 
 import shap
 import timm
@@ -23,29 +24,43 @@ def images(count):
 
 
 def grad_cam():
-    model, inputs = resnet50(), images(64)
+    model, inputs = resnet50(), images(128)
 
-    def captum():
-        for batch in inputs.split(8):
-            cells = LayerGradCam(model, model.layer4).attribute(batch, 1, relu_attributions=True)
-            LayerAttribution.interpolate(cells, (224, 224), "bilinear")
+    def captum(batch):
+        cells = LayerGradCam(model, model.layer4).attribute(batch, 1, relu_attributions=True)
+        LayerAttribution.interpolate(cells, (224, 224), "bilinear")
 
-    def pytorch_grad_cam():
+    def pytorch_grad_cam(batch):
         with GradCAM(model, [model.layer4]) as cam:
-            for batch in inputs.split(8):
-                cam(batch, [ClassifierOutputTarget(1)] * len(batch))
+            cam(batch, [ClassifierOutputTarget(1)] * len(batch))
 
-    ours = seconds(lambda: ov.grad_cam(model, inputs, 1), 2) / len(inputs)
-    show("Grad-CAM", "image", ours, "Captum", seconds(captum, 2) / len(inputs), 1.5)
-    show("Grad-CAM", "image", ours, "pytorch-grad-cam", seconds(pytorch_grad_cam) / len(inputs), 3.5)
+    ours = seconds(lambda: ov.grad_cam(model, inputs, 1)) / len(inputs)
+    for name, peer, goal in (("Captum", captum, 1.5), ("pytorch-grad-cam", pytorch_grad_cam, 3.5)):
+        peer(inputs[:2])
+        for size in (32, 8):  # the protocol's batch, and one that spares the peers page faults
+            theirs = seconds(lambda peer=peer, size=size: [peer(each) for each in inputs[:32].split(size)])
+            show("Grad-CAM", "image", ours, f"{name} in batches of {size}", theirs / 32, goal if size == 32 else None)
+
+
+def edited_for_shap(model):
+    """shap crashes on in-place operations."""
+
+    def forward(block, x):
+        y = block.act1(block.bn1(block.conv1(x)))
+        y = block.bn3(block.conv3(block.act2(block.bn2(block.conv2(y)))))
+        return block.act3(y + (block.downsample(x) if block.downsample else x))
+
+    edited = copy.deepcopy(model)
+    for module in edited.modules():
+        module.inplace = False
+        if isinstance(module, timm.models.resnet.Bottleneck):
+            module.forward = functools.partial(forward, module)
+    return edited
 
 
 def deep_shap():
     model, inputs, background = resnet50(), images(20), images(24)
-    edited = copy.deepcopy(model)  # shap crashes on in-place operations
-    for module in edited.modules():
-        module.inplace = False
-    explainer = shap.DeepExplainer(edited, background[:8])
+    explainer = shap.DeepExplainer(edited_for_shap(model), background[:8])
 
     def peer():
         explainer.shap_values(inputs[:1], ranked_outputs=1, check_additivity=False)
@@ -59,9 +74,9 @@ def deep_shap():
 
 
 def integrated_gradients():
-    model, inputs, steps = resnet50(), images(2), 32
-    ours = seconds(lambda: ov.integrated_gradients(model, inputs, 0, 1, steps=steps))
-    theirs = seconds(
-        lambda: IntegratedGradients(model).attribute(inputs, 0, 1, n_steps=steps, internal_batch_size=8)
-    )
-    show("Integrated Gradients", "step", ours / (2 * steps), "Captum", theirs / (2 * steps), 1.3)
+    model, inputs, steps = resnet50(), images(3), 50
+    ours = seconds(lambda: ov.integrated_gradients(model, inputs, 0, 1, steps=steps)) / (len(inputs) * steps)
+    peer = functools.partial(IntegratedGradients(model).attribute, inputs[:1], 0, 1, n_steps=steps)
+    for name, size in (("Captum", None), ("Captum in batches of 8", 8)):
+        theirs = seconds(functools.partial(peer, internal_batch_size=size)) / steps
+        show("Integrated Gradients", "step", ours, name, theirs, None if size else 1.3)

@@ -10,8 +10,6 @@ import memory
 import separability
 import training
 
-from overread.cli.allocator import keep_freed_memory
-
 BENCHMARKS = {
     "grad_cam": explainers.grad_cam,
     "deep_shap": explainers.deep_shap,
@@ -22,6 +20,5 @@ BENCHMARKS = {
 }
 
 if __name__ == "__main__":
-    keep_freed_memory()  # as the command line does; the peers gain from it too
     for name in sys.argv[1:] or BENCHMARKS:
         BENCHMARKS[name]()

@@ -83,7 +83,7 @@ def test_a_chain_is_the_model_and_depth_follows_its_stages(arch, last_stage):
 
 @pytest.mark.parametrize("name", ["torchvision-resnet", "timm-efficientnet"])
 def test_folding_removes_batch_norm_and_keeps_the_function(name):
-    fast = inference_copy(network(name), images(1))
+    fast, _ = inference_copy(network(name), images(1))
     assert not any(isinstance(module, nn.BatchNorm2d) for module in fast.modules())
     assert relative_error(fast(images(2, seed=3)), network(name)(images(2, seed=3))) < 1e-3
 
@@ -99,7 +99,7 @@ def test_a_convolution_read_twice_is_not_folded_and_view_survives():
             return (self.norm(x) + x).view(len(x), -1)
 
     model = enliven(Awkward())
-    assert torch.allclose(inference_copy(model, images(1))(images(2)), model(images(2)), atol=1e-5)
+    assert torch.allclose(inference_copy(model, images(1))[0](images(2)), model(images(2)), atol=1e-5)
 
 
 def test_saved_weights_load_in_plain_timm(tmp_path):

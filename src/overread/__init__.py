@@ -21,6 +21,7 @@ _HOMES = {
     "load_model": "models.weights",
     "lung_share": "measures.focus",
     "max_sensitivity": "measures.quality",
+    "prepare": "explain.prepare",
     "read_image": "data.images",
     "segment_lungs": "lungs.segment",
     "separability": "measures.separability",

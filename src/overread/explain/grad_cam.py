@@ -34,6 +34,8 @@ def grad_cam(
     A is the output of `layer` (a module or its name). By default it is the activation that enters
     pooling or, in a transformer, the last LayerNorm whose patches still reach the logit.
     """
+    if layer is not None and isinstance(model, Prepared):
+        raise InputError("A prepared model has its layers merged. Give the model itself with `layer`.")
     name = None if layer is None else _name_of(layer, model)
     prepared = prepare(model, inputs, keep=[name] if name else [])
     if inputs.ndim != 4:
@@ -66,10 +68,16 @@ class GradCam:
         found, self.patch_grid = survey(model, model.place(example))
         sites: list[Site] = [f"network.{layer}"] if layer else [*found]
         for self.site in sites:
-            _, activation, (gradient,) = self._gradients(example, [None])
+            leaf = model.place(example).requires_grad_()
+            logits, activation = self._forward(leaf)
+            bypass, gradient = torch.autograd.grad(logits[:, 0].sum(), [leaf, activation], allow_unused=True)
+            if gradient is None:
+                raise InputError("No gradient flows from the logits to the layer. Choose another layer.")
+            if activation.ndim == 4 and bypass is not None and not layer:
+                raise InputError(
+                    "Several branches reach the logits, as in an ensemble. Name one with `layer`."
+                )
             # In a convolutional layer, a zero gradient is one film's dead ReLUs and means an empty map.
-            if activation.ndim == 4 and not layer:
-                self._require_one_branch(example)
             if activation.ndim == 4 or self._grid(gradient).any():
                 return
         raise InputError(
@@ -80,26 +88,19 @@ class GradCam:
     @exact_gradients()
     def cells(self, inputs: Tensor, targets: list[Tensor | None]) -> tuple[Tensor, list[Tensor]]:
         """The logits, and maps [N, h, w] for each choice of targets (None: the predicted class)."""
-        logits, activation, gradients = self._gradients(inputs, targets)
-        weights = [self._grid(gradient).mean(dim=(2, 3), keepdim=True) for gradient in gradients]
-        return logits.cpu(), [(weight * self._grid(activation)).sum(dim=1).relu().cpu() for weight in weights]
+        logits, activation = self._forward(self.model.place(inputs))
+        maps = []
+        for target in targets:
+            score = logits.gather(1, resolve_targets(target, logits)[:, None]).sum()
+            (gradient,) = torch.autograd.grad(score, activation, retain_graph=True)
+            weights = self._grid(gradient).mean(dim=(2, 3), keepdim=True)
+            maps.append((weights * self._grid(activation.detach())).sum(dim=1).relu().cpu())
+        return logits.detach().cpu(), maps
 
-    def _gradients(self, inputs: Tensor, targets: list[Tensor | None]) -> tuple[Tensor, Tensor, list[Tensor]]:
-        placed = self.model.place(inputs)
+    def _forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         with tapped(self.model, self.site) as taken:
-            logits = self.model(placed)
-        if not logits.requires_grad:
-            raise InputError("No gradient flows from the logits to the layer. Choose another layer.")
-        scores = [logits.gather(1, resolve_targets(target, logits)[:, None]).sum() for target in targets]
-        gradients = [torch.autograd.grad(score, taken[0], retain_graph=True)[0] for score in scores]
-        return logits.detach(), taken[0].detach(), gradients
-
-    def _require_one_branch(self, example: Tensor) -> None:
-        leaf = self.model.place(example).requires_grad_()
-        with tapped(self.model, self.site):
-            logits = self.model(leaf)
-        if torch.autograd.grad(logits.sum(), leaf, allow_unused=True)[0] is not None:
-            raise InputError("Several branches reach the logits, as in an ensemble. Name one with `layer`.")
+            logits = self.model(inputs)
+        return logits, taken[0]
 
     def _grid(self, activation: Tensor) -> Tensor:
         return as_grid(activation, self.size, self.patch_grid)

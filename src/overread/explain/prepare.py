@@ -51,9 +51,8 @@ class Prepared(nn.Module):
         self.dtype = torch.float64 if like.dtype == torch.float64 else torch.float32
         if like.dtype != self.dtype:
             model = frozen_copy(model).float()
-        example = self.place(example)
-        self.network = inference_copy(model, example, keep)
-        self.squash = _final_squash(self._outputs(example.requires_grad_()))
+        self.network, outputs = inference_copy(model, self.place(example).requires_grad_(), keep)
+        self.squash = _final_squash(_as_scores(outputs, len(example)))
         if self.squash:
             warnings.warn(
                 f"The model ends in a {self.squash}, so the maps explain a squashed output, which "
@@ -66,7 +65,7 @@ class Prepared(nn.Module):
         return inputs.detach().to(self.device, self.dtype, copy=True)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = self._outputs(inputs)
+        outputs = _as_scores(self.network(inputs.clone()), len(inputs))  # the model may write over its input
         if outputs.shape[1] > 1:
             return outputs
         return torch.cat([1 - outputs if self.squash == "sigmoid" else -outputs, outputs], dim=1)
@@ -75,18 +74,19 @@ class Prepared(nn.Module):
     def logits(self, inputs: Tensor, batch_size: int) -> Tensor:
         return torch.cat([self(self.place(inputs[part])).cpu() for part in chunks(len(inputs), batch_size)])
 
-    def _outputs(self, inputs: Tensor) -> Tensor:
-        outputs = self.network(inputs.clone())  # the model may write over what it is given
-        if not isinstance(outputs, Tensor) or outputs.ndim > 2 or outputs.numel() % len(inputs):
-            found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else type(outputs).__name__
-            raise InputError(
-                f"The model must return logits [N, classes], not {found}. "
-                "Wrap it in a module that returns the output to explain."
-            )
-        return outputs.reshape(len(inputs), -1)
+
+def _as_scores(outputs: object, images: int) -> Tensor:
+    if not isinstance(outputs, Tensor) or outputs.ndim > 2 or outputs.numel() % images:
+        found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else type(outputs).__name__
+        raise InputError(
+            f"The model must return logits [N, classes], not {found}. "
+            "Wrap it in a module that returns the output to explain."
+        )
+    return outputs.reshape(images, -1)
 
 
 def prepare(model: nn.Module, inputs: Tensor, keep: Collection[str] = ()) -> Prepared:
+    """A copy that any explainer takes in place of the model, to spare each call the set-up."""
     if not isinstance(inputs, Tensor) or inputs.ndim < 2 or len(inputs) == 0:
         raise InputError("The inputs must be a tensor holding a batch of at least one image.")
     return model if isinstance(model, Prepared) else Prepared(model, inputs[:1], keep)

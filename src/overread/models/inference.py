@@ -27,9 +27,8 @@ def frozen_copy(model: nn.Module) -> nn.Module:
     return copy.deepcopy(model, memo).eval()
 
 
-@torch.no_grad()
-def inference_copy(model: nn.Module, example: Tensor, keep: Collection[str] = ()) -> nn.Module:
-    """A frozen copy with BatchNorm folded into convolutions, and channels last.
+def inference_copy(model: nn.Module, example: Tensor, keep: Collection[str] = ()) -> tuple[nn.Module, Any]:
+    """A frozen copy with BatchNorm folded into convolutions and channels last, and its output on `example`.
 
     Modules named in `keep` give the outputs they gave before. If the faster copy does not
     reproduce the model on `example`, the plain copy is returned.
@@ -38,15 +37,16 @@ def inference_copy(model: nn.Module, example: Tensor, keep: Collection[str] = ()
     with _Survey() as survey:
         expected = fast(example.clone())
     if not survey.convolutions or not isinstance(expected, Tensor):
-        return fast
-    _fold(fast, survey, keep)
+        return fast, expected
     try:
-        fast.to(memory_format=torch.channels_last)
-        if (fast(example.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
-            return fast
+        with torch.no_grad():
+            _fold(fast, survey, keep)
+            fast.to(memory_format=torch.channels_last)
+            if (fast(example.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
+                return fast, expected
     except RuntimeError:  # such as .view() of a channels-last activation
         pass
-    return frozen_copy(model)
+    return frozen_copy(model), expected
 
 
 class _Survey(TorchFunctionMode):

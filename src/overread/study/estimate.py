@@ -114,7 +114,7 @@ def _seconds_per_film(cohort: Cohort) -> list[float]:
     example = cohort.runs[0].blueprint.example().to(cohort.study.device)
     inputs, seconds = example.repeat(min(64, max(1, batch_size_for(example) // 2)), 1, 1, 1), []
     for link in cohort.chain:
-        fast = inference_copy(link, inputs[:1])
+        fast, _ = inference_copy(link, inputs[:1])
         fast(inputs.clone()).sum().item()  # the first pass sets up kernels
         start = time.perf_counter()
         inputs = fast(inputs)

@@ -16,8 +16,9 @@ class Trunk:
         self.links: list[nn.Module] = []
         self.examples = [example]  # what each cut hands on
         for link in list(chain)[:links]:
-            self.links.append(inference_copy(link, self.examples[-1]))
-            self.examples.append(self.links[-1](self.examples[-1].clone()))
+            fast, features = inference_copy(link, self.examples[-1])
+            self.links.append(fast)
+            self.examples.append(features)
 
     @torch.no_grad()
     def features(self, inputs: Tensor, cuts: Collection[int]) -> dict[int, Tensor]:
