@@ -39,7 +39,14 @@ def grad_cam():
         peer(inputs[:2])
         for size in (32, 8):  # the protocol's batch, and one that spares the peers page faults
             theirs = seconds(lambda peer=peer, size=size: [peer(each) for each in inputs[:32].split(size)])
-            show("Grad-CAM", "image", ours, f"{name} in batches of {size}", theirs / 32, goal if size == 32 else None)
+            show(
+                "Grad-CAM",
+                "image",
+                ours,
+                f"{name} in batches of {size}",
+                theirs / 32,
+                goal if size == 32 else None,
+            )
 
 
 def edited_for_shap(model):

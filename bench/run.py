@@ -1,6 +1,6 @@
 """Speed as a ratio to a peer, side by side in one process. Run it on a quiet machine.
 
-python bench/run.py [grad_cam deep_shap integrated_gradients training separability memory]
+python bench/run.py [grad_cam deep_shap integrated_gradients training separability tables memory]
 """
 
 import sys
@@ -8,6 +8,7 @@ import sys
 import explainers
 import memory
 import separability
+import tables
 import training
 
 BENCHMARKS = {
@@ -16,6 +17,7 @@ BENCHMARKS = {
     "integrated_gradients": explainers.integrated_gradients,
     "training": training.run,
     "separability": separability.run,
+    "tables": tables.run,
     "memory": memory.run,
 }
 

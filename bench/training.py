@@ -49,7 +49,7 @@ def run():
         flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
         flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
         study = plan_study(load_spec("paper", flags=flags), root / "films", RunFolder(root / "run"), None)
-        study = replace(study, pixels=decoded(study.films.source, study.spec.data, study.store)[1])
+        study = replace(study, pixels=decoded(study.films.source, study.spec, study.store)[1])
         ours = seconds(lambda: train_all(study))  # with every checkpoint and weight file written
 
         model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()

@@ -9,6 +9,7 @@ from networks import SIZE, enliven, images, network
 from torch import nn
 
 import overread as ov
+from overread.models.ensembles import Ensemble
 
 INPUTS = images(3)
 
@@ -117,8 +118,6 @@ def test_unusable_layers_are_refused(name, layer, message):
 
 
 def test_one_member_never_passes_for_an_ensemble():
-    from overread.models.ensembles import Ensemble
-
     with pytest.raises(ov.InputError, match="Several branches"):
         ov.grad_cam(Ensemble([network("timm-resnet"), network("timm-densenet")]), INPUTS)
 

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import overread as ov
+from overread.data.framing import Framing
 from overread.data.masks import read_mask
 
 RAMP = np.linspace(0, 1, 24 * 32).reshape(24, 32)
@@ -91,4 +92,4 @@ def test_a_mask_is_the_same_however_it_was_saved(tmp_path):
     ]
     for form in forms:
         Image.fromarray(form).save(tmp_path / "mask.png")
-        assert np.array_equal(read_mask(tmp_path / "mask.png", 32), mask)
+        assert np.array_equal(read_mask(tmp_path / "mask.png", Framing(32)), mask)

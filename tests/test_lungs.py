@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 import overread as ov
+from overread.data.framing import Framing
 from overread.data.masks import read_mask
 from overread.data.phantoms import draw_phantom
 from overread.lungs.plausibility import implausible
@@ -27,7 +28,7 @@ def test_segment_writes_a_mask_at_each_images_size_and_counts_the_implausible(cl
     assert "Wrote 2 masks" in printed
     assert "1 of them implausible" in printed
     assert Image.open(tmp_path / "masks/chest.png").size == (300, 260)
-    assert dice(read_mask(tmp_path / "masks/chest.png", 224), lungs) > 0.85
+    assert dice(read_mask(tmp_path / "masks/chest.png", Framing(224)), lungs) > 0.85
 
 
 def test_segment_never_writes_over_a_film(cli, tmp_path):
@@ -52,6 +53,8 @@ def test_plausibility(left, right, fault):
 def test_dice_on_kermanys_test_films(real_data):
     films = sorted((real_data / "kermany/test").glob("*/*.jpeg"))
     masks = ov.segment_lungs(np.stack([ov.read_image(film) for film in films])[:, None]).numpy()
-    truth = np.stack([read_mask(real_data / "kermany-lungs" / f"{film.stem}.png", 224) for film in films])
+    truth = np.stack(
+        [read_mask(real_data / "kermany-lungs" / f"{film.stem}.png", Framing(224)) for film in films]
+    )
     assert len(films) == 624
     assert dice(masks, truth).mean() >= 0.96

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -20,8 +22,6 @@ class Quadratic(nn.Module):
 
 @pytest.mark.parametrize("name", ["torchvision-resnet", "timm-densenet", "timm-efficientnet", "timm-vit"])
 def test_ig_equals_captum(name):
-    import copy
-
     # In float32, a ReLU within rounding of zero can switch, in either implementation.
     model, inputs, baselines = copy.deepcopy(network(name)).double(), INPUTS.double(), BACKGROUND[:2].double()
     expected, delta = IntegratedGradients(model).attribute(

@@ -1,5 +1,6 @@
 """Whole studies through the command line, on phantoms and a tiny pretrained network."""
 
+import errno
 import json
 import shlex
 import shutil
@@ -13,7 +14,8 @@ import pytest
 import torch
 from filelock import FileLock
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
+from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 import overread as ov
@@ -192,6 +194,27 @@ def test_a_study_killed_mid_epoch_resumes_to_the_same_results(cli, study_argumen
     assert same_weights(tmp_path / "killed", tmp_path / "straight", "test_resnet-partial-seed0")
 
 
+@pytest.mark.parametrize(
+    ("fault", "status"), [(OSError(errno.ENOSPC, "No space left on device"), 1), (KeyboardInterrupt(), 130)]
+)
+def test_a_full_disk_or_ctrl_c_leaves_a_folder_that_resumes(
+    cli, study_arguments, finished, tmp_path, monkeypatch, fault, status
+):
+    arguments, written = study_arguments(tmp_path / "run", *LEAN, "--depth", "partial"), []
+
+    def failing_the_second_time(tensors, path):
+        save_file(tensors, path)
+        written.append(path)
+        if len(written) == 2:
+            path.write_bytes(b"half a file")
+            raise fault
+
+    monkeypatch.setattr("overread.study.train.save_tensors", failing_the_second_time)
+    assert "the command to resume" in cli(*arguments, status=status)
+    assert "after epoch 1" in cli(*arguments)
+    assert same_weights(finished, tmp_path / "run", "test_resnet-partial-seed0")
+
+
 def test_the_reports_own_command_trains_nothing_and_more_seeds_train_only_themselves(
     cli, phantoms, finished_copy, epochs_run
 ):
@@ -306,8 +329,6 @@ def test_a_vision_transformer_at_three_depths_and_three_classes(cli, study_argum
 
 
 def test_the_consistency_reproduction_on_digits(cli, tmp_path):
-    from sklearn.datasets import load_digits
-
     digits = load_digits(n_class=3)
     for prefix, part in (("train", slice(400)), ("t10k", slice(400, None))):
         for stem, array in (("images-idx3", digits.images[part] * 15), ("labels-idx1", digits.target[part])):

@@ -10,6 +10,7 @@ _HOMES = {
     "Attribution": "explain.attribution",
     "InputError": "errors",
     "NoRuleError": "explain.rules",
+    "audit": "api",
     "attention_rollout": "explain.rollout",
     "deep_shap": "explain.deep_shap",
     "grad_cam": "explain.grad_cam",

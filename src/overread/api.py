@@ -1,39 +1,93 @@
 """The calls behind the commands, which join a study to its report."""
 
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
+from overread.data.collections import is_mimic
 from overread.data.mnist import is_mnist
 from overread.data.phantoms import write_phantoms
+from overread.data.reading import Reading
+from overread.data.sources import on_disk
 from overread.errors import InputError
 from overread.lungs.mask_files import write_masks
 from overread.report.page import write_report
+from overread.study.data_check import run_check
 from overread.study.folder import Results, RunFolder
+from overread.study.given_models import GivenModel, load_given
 from overread.study.runner import plan_study, run_study
-from overread.study.spec import Spec, Table, load_spec
+from overread.study.spec import Spec, Table, load_spec, merge, nested
 
-DEMO_FILMS = {"train": 96, "val": 40, "test": 60}
+DEMO_FILMS = {"train": 72, "val": 40, "test": 48}
+PathLike = str | os.PathLike[str]
+Model = nn.Module | PathLike
 
 
 def study(
-    spec: Spec,
-    data: Path,
-    out: Path,
-    masks: Path | None = None,
-    *,
-    dry_run: bool = False,
-    show_films: bool = False,
-    **extras: Any,
-) -> Results | None:
-    _require_outside(out, data)
-    folder = RunFolder(out)
-    folder.require_usable()
-    if dry_run:
-        plan_study(spec, data, folder, masks)
-        return None
-    with folder.held():
-        run_study(plan_study(spec, data, folder, masks), {"synthetic": False, "reproduces": None} | extras)
+    spec: Spec, data: Path, out: Path, masks: Path | None, show_films: bool, reproduces: str | None = None
+) -> Results:
+    with _held(out, data) as folder:
+        run_study(plan_study(spec, data, folder, masks), reproduces=reproduces)
         return write_report(folder, show_films)
+
+
+def dry_run(spec: Spec, data: Path, out: Path, masks: Path | None) -> None:
+    _require_outside(out, data)
+    RunFolder(out).require_usable()
+    plan_study(spec, data, RunFolder(out), masks)
+
+
+def audit(
+    models: Model | Sequence[Model] | Mapping[str, nn.Module],
+    data: PathLike,
+    out: PathLike,
+    *,
+    masks: PathLike | None = None,
+    expect: PathLike | None = None,
+    show_films: bool = False,
+    config: PathLike | None = None,
+    settings: Table | None = None,
+    size: int | None = None,
+    **model: Any,
+) -> Results:
+    """Audits models, in memory or in checkpoints, and returns what it writes to results.json.
+
+    `size` and the keywords of the [model] table (arch, resize, keep_aspect, interpolation, channels,
+    mean, std, classes, output) say how the models are fed. `settings` holds any others, as nested tables.
+    """
+    flags = merge(
+        settings or {},
+        nested({"data.image_size": size} | {f"model.{name}": value for name, value in model.items()}),
+    )
+    spec = load_spec("audit", _path(config), flags)
+    if isinstance(models, Mapping):
+        given = [GivenModel(name, each) for name, each in models.items()]
+    else:
+        listed = [models] if isinstance(models, nn.Module | str | os.PathLike) else models
+        given = [
+            GivenModel("model", each) if isinstance(each, nn.Module) else load_given(Path(each), spec)
+            for each in listed
+        ]
+    if not given:
+        raise InputError("Give at least one model to audit.")
+    if (own := given[0].blueprint) is not None:
+        known = {"image_size": own.image_size} | (
+            {"positive": own.classes[1]} if len(own.classes) == 2 else {}
+        )
+        spec = load_spec("audit", flags=merge({"data": known}, spec.changes))
+    with _held(Path(out), Path(data)) as folder:
+        run_study(plan_study(spec, Path(data), folder, _path(masks), given), _path(expect))
+        return write_report(folder, show_films)
+
+
+def check(spec: Spec, data: Path, out: Path) -> Results:
+    with _held(out, data) as folder:
+        run_check(spec, data, folder)
+        return write_report(folder)
 
 
 def demo(out: Path) -> Results:
@@ -41,23 +95,40 @@ def demo(out: Path) -> Results:
     films, masks = out / "phantoms", out / "phantom-masks"
     with folder.held():
         write_phantoms(films, masks, DEMO_FILMS, spec.data.image_size)
-        run_study(plan_study(spec, films, folder, masks), {"synthetic": True, "reproduces": None})
-        return write_report(folder, show_films=True)
+        run_study(plan_study(spec, films, folder, masks), synthetic=True)
+        return write_report(folder)
 
 
 def consistency_spec(data: Path, size: str, config: Path | None, flags: Table) -> Spec:
-    """The second paper's preset for this kind of data. `size` is quick or paper."""
+    """The second paper's preset for this kind of data, with its cohort on MIMIC. `size` is quick or paper."""
     if size not in ("quick", "paper"):
         raise InputError(f"--preset must be quick or paper, not {size!r}.")
-    return load_spec(f"consistency-{'mnist' if is_mnist(data) else 'chest'}-{size}", config, flags)
+    data = on_disk(data)
+    preset = f"consistency-{'mnist' if is_mnist(data) else 'chest'}-{size}"
+    spec = load_spec(preset, config, flags)
+    if is_mimic(data):
+        cohort = load_spec("edema").data.model_dump(include=set(Reading.model_fields) - {"columns"})
+        return load_spec(preset, flags=merge({"data": cohort}, spec.changes))
+    return spec
 
 
 def segment(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
-    if images.is_dir():
-        _require_outside(out, images)
+    _require_outside(out, images)
     return write_masks(images, out)
 
 
+@contextmanager
+def _held(out: Path, data: Path) -> Iterator[RunFolder]:
+    _require_outside(out, data)
+    folder = RunFolder(out)
+    with folder.held():
+        yield folder
+
+
 def _require_outside(out: Path, data: Path) -> None:
-    if out.resolve().is_relative_to(data.resolve()):
+    if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
         raise InputError(f"{out} is inside {data}, where it would be read as films. Use another --out.")
+
+
+def _path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given)

@@ -6,12 +6,14 @@ import pandas as pd
 
 from overread.errors import InputError
 
-NEGATIVE = re.compile(r"normals?|healthy|controls?|neg(ative)?|false|absent|0|no|no[nt]?[ _-].+")
+NEGATIVE = re.compile(r"normals?|healthy|controls?|neg(ative)?|false|absent|0|no|none|no[nt]?[ _-].+")
 POSITIVE = re.compile(r"abnormal|pos(itive)?|true|present|1|yes")
 MAX_CLASSES = 50
 
 
-def number_classes(labels: pd.Series, positive: str | None) -> tuple[pd.Series, tuple[str, ...]]:
+def number_classes(
+    labels: pd.Series, positive: str | None, need_positive: bool = True
+) -> tuple[pd.Series, tuple[str, ...]]:
     """Each film's class number, and the names in that order. Of two classes, 1 is the positive.
 
     Case does not tell classes apart.
@@ -32,8 +34,10 @@ def number_classes(labels: pd.Series, positive: str | None) -> tuple[pd.Series, 
         if len(names) > 2 or positive.casefold() not in names:
             raise InputError(f"--positive must name one of exactly two classes, and these are: {listed}.")
         names.sort(key=lambda name: name == positive.casefold())
-    elif len(names) == 2 and not any(
-        sum(bool(kind.fullmatch(n)) for n in names) == 1 for kind in (NEGATIVE, POSITIVE)
+    elif (
+        need_positive
+        and len(names) == 2
+        and not any(sum(bool(kind.fullmatch(n)) for n in names) == 1 for kind in (NEGATIVE, POSITIVE))
     ):
         raise InputError(f"The names do not say which class is the finding: {listed}. Give --positive NAME.")
     return folded.map({name: number for number, name in enumerate(names)}), tuple(

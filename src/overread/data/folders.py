@@ -1,27 +1,22 @@
 """Class folders, with or without split folders above them."""
 
 import os
-import re
 from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
-from overread.data.images import SUFFIXES
-from overread.data.listing import Listing
+from overread.data import dicom, images
+from overread.data.listing import SPLIT_NAMES, Listing
+from overread.data.patients import kermany_patient
 from overread.errors import InputError
 
-SPLIT_NAMES = (
-    dict.fromkeys(("train", "training"), "train")
-    | dict.fromkeys(("val", "valid", "validate", "validation"), "validation")
-    | dict.fromkeys(("test", "testing"), "test")
+SUFFIXES = images.SUFFIXES + dicom.SUFFIXES
+LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "dicomdir")
+LAYOUT = (
+    "Put the films in one folder per class, such as DATA/NORMAL/ or DATA/train/NORMAL/, "
+    "or give a table of paths and labels."
 )
-LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
-# A number alone is not a patient: person12_bacteria and person12_virus are different children.
-KERMANY_PATIENT = re.compile(
-    r"person\d+_(?:bacteria|virus)|(?:NORMAL2-)?IM-\d+|(?:BACTERIA|VIRUS|NORMAL)-\d+(?=-\d)"
-)
-LAYOUT = "Put the films in one folder per class, such as DATA/NORMAL/ or DATA/train/NORMAL/."
 
 
 def visible_files(root: Path) -> list[Path]:
@@ -44,12 +39,21 @@ def visible_files(root: Path) -> list[Path]:
 
 
 def image_files(root: Path) -> list[Path]:
-    return [path for path in visible_files(root) if path.suffix.lower() in SUFFIXES]
+    return [path for path in visible_files(root) if _is_image(root / path)]
+
+
+def stem_of(path: Path) -> str:
+    """DICOM files are often named 1.2.840.113, whose last number is no ending."""
+    return path.stem if path.suffix.lower() in SUFFIXES else path.name
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES or dicom.is_dicom(path)
 
 
 def read_folders(root: Path) -> Listing:
     files = visible_files(root)
-    films = [path for path in files if path.suffix.lower() in SUFFIXES]
+    films = [path for path in files if _is_image(root / path)]
     if not films:
         raise InputError(f"{root} holds no images ({', '.join(SUFFIXES)}). {LAYOUT}")
     left_out = Counter({"not an image file": len(files) - len(films)})
@@ -75,6 +79,5 @@ def read_folders(root: Path) -> Listing:
             raise InputError(f"{root / path} is not in one of two or more class folders. {LAYOUT}")
         if len(parts) > 2 and parts[1].casefold() in SPLIT_NAMES and not split:
             split = SPLIT_NAMES[parts[1].casefold()]
-        patient = KERMANY_PATIENT.match(path.name)
-        rows.append((path.as_posix(), parts[0], patient.group() if patient else "", split))
+        rows.append((path.as_posix(), parts[0], kermany_patient(path.name), split))
     return Listing(root, pd.DataFrame(rows, columns=["path", "label", "patient", "split"]), +left_out)

@@ -5,29 +5,23 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from overread.errors import InputError
+from overread.data.dicom import is_dicom, read_dicom
+from overread.data.grey import LUMA, MAX_PIXELS, TOO_LARGE, UnreadableError, span_unit_range
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp")
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
-MAX_PIXELS = 80_000_000
-TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels; scale it down"
-LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 # Pillow keeps only the high byte of 16-bit colour. Unpacking it these ways brings out the low byte.
 LOW_BYTES = {"RGB;16B": "RGB;16L", "RGBA;16B": "RGBA;16L", "LA;16B": "RGBA"}
 BITS_PER_SAMPLE = 258
 
 
-class UnreadableError(InputError):
-    def __init__(self, path: str | Path, cause: str) -> None:
-        super().__init__(f"{path} cannot be read: {cause}.")
-        self.cause = cause
-
-
 def read_image(path: str | Path) -> np.ndarray:
-    """A film as float32 [H, W] in [0, 1], turned upright by its EXIF orientation.
+    """A film as float32 [H, W] in [0, 1], bone bright, and upright by its EXIF orientation.
 
     8-bit values are divided by 255. Deeper ones are scaled so that those the file holds span [0, 1].
     """
+    if is_dicom(Path(path)):
+        return read_dicom(Path(path))
     try:
         with Image.open(path, formats=FORMATS) as image:
             return _grey(image, path)
@@ -39,18 +33,6 @@ def read_image(path: str | Path) -> np.ndarray:
         raise UnreadableError(path, "it is empty, damaged or not an image") from None
     except (OSError, SyntaxError, ValueError) as error:
         raise UnreadableError(path, getattr(error, "strerror", None) or str(error)) from error
-
-
-def resize(film: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Stretch with an antialiased bilinear filter."""
-    return np.asarray(
-        Image.fromarray(film.astype(np.float32)).resize((width, height), Image.Resampling.BILINEAR)
-    )
-
-
-def to_stored(film: np.ndarray, size: int) -> np.ndarray:
-    """A film as a study holds it: square, in 8 bits."""
-    return np.rint(resize(film, size, size) * 255).astype(np.uint8)
 
 
 def _grey(image: ImageFile.ImageFile, path: str | Path) -> np.ndarray:
@@ -78,7 +60,3 @@ def _deep_colour(image: ImageFile.ImageFile, path: str | Path) -> np.ndarray:
     if packing == "LA;16B":
         return 256 * low[..., 0] + low[..., 1]
     return (256 * high + low)[..., :3] @ LUMA
-
-
-def span_unit_range(values: np.ndarray) -> np.ndarray:
-    return ((values - values.min()) / (np.ptp(values) or 1)).astype(np.float32)

@@ -6,24 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from overread.data.folders import image_files
-from overread.data.images import read_image, resize
+from overread.data.folders import image_files, stem_of
+from overread.data.framing import Framing
+from overread.data.images import read_image
 from overread.errors import InputError
 
 LABEL_MAP = 16 / 255  # a mask no brighter than this numbers its regions, and all of them count
 
 
-def read_mask(path: Path, size: int) -> np.ndarray:
+def read_mask(path: Path, framing: Framing) -> np.ndarray:
     values = read_image(path)
     inside = values > 0 if values.max() <= LABEL_MAP else values >= values.max() / 2
-    return resize(inside, size, size) >= 0.5
+    return framing.mask(inside)
 
 
 def mask_names(films: Sequence[Path]) -> list[Path]:
     """<stem>.png for each film, or its whole relative path where films share a stem."""
-    stems = Counter(film.stem.casefold() for film in films)
+    stems = Counter(stem_of(film).casefold() for film in films)
     names = [
-        (film if stems[film.stem.casefold()] > 1 else Path(film.name)).with_suffix(".png") for film in films
+        (film.parent if stems[stem_of(film).casefold()] > 1 else Path()) / f"{stem_of(film)}.png"
+        for film in films
     ]
     for name, count in Counter(name.as_posix().casefold() for name in names).items():
         if count > 1:
@@ -46,7 +48,7 @@ def find_masks(folder: Path, films: Sequence[Path]) -> list[Path | None]:
             by_stem[stem].append(mask)
     namesakes = defaultdict(list)
     for film in films:
-        namesakes[film.stem.casefold()].append(film)
+        namesakes[stem_of(film).casefold()].append(film)
 
     def mirrors(mask: Path, film: Path) -> bool:
         return mask.parent == Path() or film.parent.as_posix().casefold().endswith(
@@ -55,7 +57,7 @@ def find_masks(folder: Path, films: Sequence[Path]) -> list[Path | None]:
 
     found: list[Path | None] = []
     for film in films:
-        masks, rivals = by_stem[film.stem.casefold()], namesakes[film.stem.casefold()]
+        masks, rivals = by_stem[stem_of(film).casefold()], namesakes[stem_of(film).casefold()]
         if len(masks) > 1 or len(rivals) > 1:
             masks = [mask for mask in masks if mirrors(mask, film)] or masks * (len(rivals) == 1)
             if len(masks) > 1 or any(

@@ -6,13 +6,11 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from overread.data.listing import Listing
+from overread.data.listing import MAX_ARRAY_BYTES, Listing, array_listing
 from overread.errors import InputError
 
 PARTS = {"train": "train", "test": "t10k"}
-MAX_VALUES = 2**31
 
 
 def is_mnist(root: Path) -> bool:
@@ -20,19 +18,13 @@ def is_mnist(root: Path) -> bool:
 
 
 def read_mnist(root: Path) -> Listing:
-    tables, arrays = [], []
+    parts = {}
     for split, prefix in PARTS.items():
         images, labels = _read_idx(root, f"{prefix}-images", 3), _read_idx(root, f"{prefix}-labels", 1)
         if len(images) != len(labels):
             raise InputError(f"{root} has {len(images)} {split} images but {len(labels)} labels.")
-        paths = [f"{prefix}/{index}" for index in range(len(labels))]
-        tables.append(
-            pd.DataFrame({"path": paths, "label": labels.astype(str), "patient": "", "split": split})
-        )
-        arrays.append(images)
-    return Listing(
-        root, pd.concat(tables, ignore_index=True), arrays=np.concatenate(arrays), chest_films=False
-    )
+        parts[split] = images, labels
+    return array_listing(root, parts, chest_films=False)
 
 
 def _read_idx(root: Path, stem: str, dimensions: int) -> np.ndarray:
@@ -42,8 +34,10 @@ def _read_idx(root: Path, stem: str, dimensions: int) -> np.ndarray:
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             magic, *shape = np.frombuffer(file.read(4 + 4 * dimensions), ">u4").tolist()
-            if magic != 0x800 + dimensions or math.prod(shape) > MAX_VALUES:
-                raise ValueError(f"its header is not that of an idx file of at most {MAX_VALUES:,} bytes")
+            if magic != 0x800 + dimensions or math.prod(shape) > MAX_ARRAY_BYTES:
+                raise ValueError(
+                    f"its header is not that of an idx file of at most {MAX_ARRAY_BYTES:,} bytes"
+                )
             return np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}. Download it again.") from error

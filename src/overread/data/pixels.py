@@ -7,24 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from overread.arrays import ArrayWriter, chunks
-from overread.data.images import UnreadableError, to_stored
+from overread.data.framing import Framing
+from overread.data.grey import UnreadableError
 from overread.data.listing import Listing
 from overread.progress import track
 
 MAX_THREADS = 8  # each holds a whole film in floats
 
 
-def decode(listing: Listing, size: int, path: Path) -> dict[int, str]:
+def decode(listing: Listing, framing: Framing, path: Path) -> dict[int, str]:
     """Writes uint8 [films, size, size] as .npy, and returns the cause for each row that failed."""
     failures: dict[int, str] = {}
     rows = listing.table.index
 
     def read(row: int) -> np.ndarray:
         try:
-            return to_stored(listing.read(row), size)
+            return framing.film(listing.read(row))
         except UnreadableError as error:
             failures[row] = error.cause
-            return np.zeros((size, size), np.uint8)
+            return np.zeros((framing.size, framing.size), np.uint8)
 
     with (
         ArrayWriter(path, len(rows)) as pixels,

@@ -1,16 +1,87 @@
-"""Telling what kind of data a path holds."""
+"""The one reader: any kind of data to a listing of films."""
 
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
+
+from overread.data import sheets
+from overread.data.collections import collection_reader
 from overread.data.folders import read_folders
+from overread.data.headers import file_facts
+from overread.data.label_table import read_label_table
 from overread.data.listing import Listing
+from overread.data.medmnist import read_medmnist
+from overread.data.metadata import FIELDS, standardised, with_views
 from overread.data.mnist import is_mnist, read_mnist
+from overread.data.reading import Reading
 from overread.errors import InputError
+from overread.progress import track
 
 
-def list_films(source: Path) -> Listing:
-    if not source.is_dir():
+def on_disk(source: Path) -> Path:
+    """A file or folder of that name wins over a download."""
+    if source.exists():
+        return source
+    from overread.data.downloads import DOWNLOADS  # which imports torchvision
+
+    if str(source).lower() in DOWNLOADS:
+        return DOWNLOADS[str(source).lower()]()
+    raise InputError(f"There is no {source}. Give a folder, a table, or one of: {', '.join(DOWNLOADS)}.")
+
+
+def list_films(source: Path, reading: Reading | None = None) -> Listing:
+    """With each film's digest and header facts. The index is the film's place in the decoded pixels."""
+    reading = reading or Reading()
+    listing = _read(on_disk(source), reading)
+    if listing.arrays is not None:
+        digests = [hashlib.sha256(array.data).hexdigest() for array in listing.arrays]
+        return listing.with_table(listing.table.assign(digest=digests))
+    listing = standardised(with_views(_with_headers(listing), reading.views))
+    if listing.table.empty:
+        reasons = "; ".join(f"{count:,} as {reason}" for reason, count in listing.left_out.items())
         raise InputError(
-            f"{source} is not a folder. Give a folder of class folders, or of MNIST's idx files."
+            f"Every film of {source} was left out: {reasons}. See --views, --blank and --uncertain."
         )
-    return (read_mnist(source) if is_mnist(source) else read_folders(source)).with_digests()
+    return listing.with_table(listing.table.reset_index(drop=True))
+
+
+def _read(source: Path, reading: Reading) -> Listing:
+    if source.is_dir() and (reader := collection_reader(source)):
+        return reader(source, reading)
+    if source.is_file() and source.suffix.lower() in sheets.SUFFIXES:
+        return read_label_table(source, reading)
+    if reading.finding:
+        raise InputError(
+            "--finding needs a table, or the root of NIH, CheXpert or MIMIC-CXR-JPG, and "
+            f"{source} is neither."
+        )
+    if source.is_dir():
+        return read_mnist(source) if is_mnist(source) else read_folders(source)
+    if source.suffix.lower() == ".npz":
+        return read_medmnist(source)
+    raise InputError(
+        f"{source} is not a folder, a CSV, TSV or xlsx table, or a MedMNIST file. Save a "
+        "table as one of those."
+    )
+
+
+def _with_headers(listing: Listing) -> Listing:
+    """What a table says of a film outranks the film's own tags."""
+    table, paths = listing.table.copy(), [listing.root / path for path in listing.table["path"]]
+    with ThreadPoolExecutor() as pool:
+        facts = pd.DataFrame(
+            list(track(pool.map(file_facts, paths), "Reading headers", len(paths))), table.index
+        )
+    for name in facts:
+        if name in ("patient", *FIELDS):
+            tags = facts[name].fillna("").astype(str)
+            table[name] = table[name].where(table[name] != "", tags) if name in table else tags
+        elif name != "unusable":
+            table[name] = facts[name]
+    listing = listing.with_table(table)
+    reasons = facts["unusable"].fillna("") if "unusable" in facts else pd.Series(dtype=str)
+    for reason in sorted(set(reasons) - {""}):
+        listing = listing.without(reasons[listing.table.index] == reason, reason)
+    return listing

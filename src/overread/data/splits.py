@@ -1,7 +1,7 @@
 """Training, validation and test sets that share no patient and no file."""
 
 import math
-from dataclasses import replace
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -14,21 +14,22 @@ from overread.streams import stream_seed
 
 SHARE = {"test": 0.2, "validation": 0.1}
 FEWEST_PER_CLASS = 5
+SEEN_DIGITS = 12  # of a digest, as weights record the films that they learned from
 TINY_VALIDATION = 20  # films of its rarest class
 
 
 def split_films(listing: Listing, seed: int) -> Listing:
-    """Fills in missing splits, and adds `group`: films joined by a patient or by identical content.
+    """Fills in missing splits, and adds `group`: films joined by a patient or by being the same picture.
 
     A given split is never moved. A film whose group is also in a later split is left out.
     The table needs a `target` column of class numbers.
     """
     table = listing.table.assign(
-        group=_groups(listing.table), split=listing.table["split"].replace("", "train")
+        group=groups_of(listing.table), split=listing.table["split"].replace("", "train")
     )
     stage = table["split"].map(SPLITS.index)
     leaks = stage < stage.groupby(table["group"]).transform("max")
-    listing = replace(listing, table=table).without(leaks, "same patient or file as a film in a later split")
+    listing = listing.with_table(table).without(leaks, "same patient or picture as a film in a later split")
 
     table = listing.table.copy()
     rarest = np.bincount(
@@ -38,16 +39,34 @@ def split_films(listing: Listing, seed: int) -> Listing:
         _hold_out(table, "test", seed)
     if rarest < TINY_VALIDATION:
         _hold_out(table, "validation", seed)
-    return replace(listing, table=table)
+    return listing.with_table(table)
 
 
-def require_enough(table: pd.DataFrame, classes: tuple[str, ...]) -> None:
-    for split in SPLITS:
+def split_for_audit(listing: Listing, seen: Collection[str]) -> Listing:
+    """Nothing is trained, so without a given test split every film is a test film.
+
+    Groups that hold a digest in `seen`, which a model is known to have learned from, never are.
+    """
+    table = listing.table.assign(group=groups_of(listing.table))
+    if not (table["split"] == "test").any():
+        table["split"] = (
+            table["split"].replace("", "test")
+            if (table["split"] == "").any()
+            else table["split"].replace("validation", "test")
+        )
+    learned = table["group"].isin(table["group"][table["digest"].str[:SEEN_DIGITS].isin(seen)])
+    table.loc[(learned & (table["split"] == "test")) | (table["split"] == ""), "split"] = "train"
+    return listing.with_table(table)
+
+
+def require_enough(table: pd.DataFrame, classes: tuple[str, ...], splits: Collection[str] = SPLITS) -> None:
+    for split in splits:
         counts = np.bincount(table["target"][table["split"] == split], minlength=len(classes))
         if counts.min() < FEWEST_PER_CLASS:
             raise InputError(
                 f"The {split} set has {counts.min()} films of {classes[counts.argmin()]}, and each split "
-                f"needs {FEWEST_PER_CLASS} of every class. Add films, or remove that class."
+                f"needs {FEWEST_PER_CLASS} of every class. The data has {len(table):,} films "
+                f"in {table['group'].nunique():,} groups by patient. Add films, or remove that class."
             )
 
 
@@ -64,9 +83,9 @@ def sample(table: pd.DataFrame, count: int | None, seed: int, balanced: bool = T
     return drawn.iloc[:count]
 
 
-def _groups(table: pd.DataFrame) -> pd.Series:
+def groups_of(table: pd.DataFrame) -> pd.Series:
     """Each group is named after its first digest, which no renaming or reordering changes."""
-    files = pd.factorize(table["digest"])[0]
+    files = pd.factorize(table.get("picture", table["digest"]))[0]
     patients = len(table) + pd.factorize(table["patient"].where(table["patient"] != "", table["digest"]))[0]
     links = coo_array((np.ones(len(table)), (files, patients)), shape=(2 * len(table),) * 2)
     component = connected_components(links, directed=False)[1][files]

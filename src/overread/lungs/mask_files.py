@@ -7,7 +7,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from overread.data.folders import image_files
-from overread.data.images import UnreadableError, read_image
+from overread.data.grey import UnreadableError
+from overread.data.images import read_image
 from overread.data.masks import mask_names
 from overread.errors import InputError
 from overread.lungs.plausibility import implausible

@@ -62,3 +62,8 @@ def other_films(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
             if (partner[ring] >= 0).all():
                 break
     return partner
+
+
+def pointing_game(maps: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """Whether each map's peak lies in the mask; a share, where several pixels tie. NaN for an empty map."""
+    return lung_share((maps == maps.max(axis=(1, 2), keepdims=True)) & (maps > 0), masks)

@@ -30,6 +30,9 @@ class Estimate:
     p: float = math.nan
 
 
+UNDEFINED = Estimate(math.nan, math.nan, math.nan, ())
+
+
 class Resampling:
     """How often each film counts in each draw of patients. Measures that share one are paired."""
 

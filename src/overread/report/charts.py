@@ -98,9 +98,10 @@ def roc(axes: Axes, candidates: list[Summary]) -> None:
         for false_rate, true_rate in candidate["roc"]:
             axes.plot(false_rate, true_rate, color=colour, linewidth=0.9, alpha=0.7)
         point = candidate["operating_point"]
+        x, y = ([1 - point["specificity"]["value"]], [point["sensitivity"]["value"]]) if point else ([], [])
         axes.plot(
-            1 - point["specificity"]["value"],
-            point["sensitivity"]["value"],
+            x,
+            y,
             marker,
             color=colour,
             markeredgecolor="white",

@@ -1,5 +1,6 @@
 """The report: one HTML file that needs nothing else."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from overread.study.store import atomically
 
 def write_report(folder: RunFolder, show_films: bool = False) -> Results:
     results = folder.read_results()
-    blurred = results["data"]["chest_films"] and not (show_films or results["synthetic"])
+    blurred = results["data"]["chest_films"] and not (show_films or results.get("synthetic"))
     templates = Environment(
         loader=PackageLoader("overread.report"),
         autoescape=True,
@@ -23,7 +24,7 @@ def write_report(folder: RunFolder, show_films: bool = False) -> Results:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": wording.number, "span": wording.span, "p_value": wording.p_value}
-    with np.load(folder.pictures) as pictures:
+    with np.load(folder.pictures) if "gallery" in results else nullcontext({}) as pictures:
         templates.globals |= {
             "charts": charts,
             "METHODS": METHOD_NAMES,

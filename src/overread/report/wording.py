@@ -8,13 +8,19 @@ UNDEFINED = "n/a"
 
 
 def headline(results: Results) -> str:
+    if results["kind"] == "check":
+        failed = sum(finding["status"] == "fail" for finding in results["checks"]["findings"].values())
+        films = sum(split["available"]["films"] for split in results["data"]["splits"].values())
+        return f"{films:,} images read; {failed or 'no'} check{'s' * (failed > 1)} failed"
+    if results["reproduces"]:
+        return "“Agree to Disagree”, run again"
     advice = results["recommendation"]
-    name = advice["candidate"]
+    name, first = advice["candidate"], "The simplest" if results["kind"] == "study" else "The first"
     return {
         "recommended": f"Recommended: {name}",
-        "no real difference": f"No real difference. The simplest is {name}",
+        "no real difference": f"No real difference. {first} is {name}",
         "inconclusive": f"No clear winner yet. Start from {name}",
-        "only candidate": f"One candidate was studied: {name}",
+        "only candidate": f"A second read of {name}",
         "none fit": "No candidate is fit to recommend",
     }[advice["verdict"]]
 

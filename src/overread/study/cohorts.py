@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from overread.errors import InputError
-from overread.models.catalogue import build_model
 from overread.models.stages import as_chain, frozen_links
 from overread.study.banks import BYTES_PER_VALUE
 from overread.study.context import Study
@@ -19,7 +18,7 @@ class Cohort:
 
     def __init__(self, study: Study, runs: list[Run]) -> None:
         self.study, self.runs = study, runs
-        self.chain = as_chain(build_model(runs[0].blueprint).to(study.device))
+        self.chain = as_chain(study.initial(runs[0]))
         self.cuts = {run: frozen_links(self.chain, run.depth) for run in runs}
         self.films = study.films.training(runs[0].recipe.films)
 

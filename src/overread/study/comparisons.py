@@ -30,7 +30,10 @@ class Comparison:
 
 
 def compare(
-    replicates: dict[str, dict[str, np.ndarray]], improving: set[str], patients: Resampling
+    replicates: dict[str, dict[str, np.ndarray]],
+    improving: set[str],
+    patients: Resampling,
+    fewest_seeds: int = FEWEST_SEEDS,
 ) -> list[Comparison]:
     """Every pair of candidates on every measure, with Holm's correction within a measure."""
     comparisons = []
@@ -44,7 +47,7 @@ def compare(
             pairs, differences, holm([each.p for each in differences]), strict=True
         ):
             outcome: Outcome = "better"
-            if min(len(having[higher]), len(having[lower])) < FEWEST_SEEDS:
+            if min(len(having[higher]), len(having[lower])) < fewest_seeds:
                 outcome = "too few seeds"
             elif np.isnan(p):
                 outcome = "undefined"
@@ -91,7 +94,7 @@ def recommend(names: list[str], comparisons: list[Comparison], unfit: set[str]) 
         for each in open_pairs:
             widest[each.measure] = max(widest.get(each.measure, 0), each.difference.high)
         gaps = " or ".join(f"{gap:.3f} in {SPOKEN[measure]}" for measure, gap in widest.items())
-        reasons.append(f"No real difference shows between {listed}, and {left[0]} is the simplest.")
+        reasons.append(f"No real difference shows between {listed}, and {left[0]} comes first.")
         reasons.append(f"A gap of up to {gaps} could be hidden by chance.")
         return _advice(
             "no real difference" if len(left) == len(names) else "recommended", left[0], left, reasons
@@ -105,9 +108,7 @@ def recommend(names: list[str], comparisons: list[Comparison], unfit: set[str]) 
     # A candidate that trails on AUC is not ruled out while it improves, but nor is it the one to train next.
     trailing = {each.lower for each in open_pairs if each.outcome == "lower one still improving"}
     choice = next(name for name in left if name not in trailing)
-    reasons.append(
-        f"The study cannot settle between {listed}. {choice} is the simplest that trails no other."
-    )
+    reasons.append(f"The study cannot settle between {listed}. {choice} is the first that trails no other.")
     return _advice("inconclusive", choice, left, reasons)
 
 

@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from overread.models.catalogue import build_model
 from overread.models.weights import load_model, weights_digest
 from overread.study.films import Films, identity
 from overread.study.folder import RunFolder
-from overread.study.grid import Candidate, Run, candidates_of
+from overread.study.grid import Run, audited_candidates, candidates_of
 from overread.study.spec import Spec
 from overread.study.store import job_key
 
@@ -29,12 +30,16 @@ class Study:
     folder: RunFolder
     masks: Path | None = None
     pixels: np.ndarray = field(default_factory=lambda: np.empty(0))  # stays empty in a dry run
+    given: dict[Run, nn.Module] = field(default_factory=dict)  # an audit's models
+    abilities: dict[str, Any] = field(default_factory=dict)  # by architecture, once found out
 
     def __post_init__(self) -> None:
         self.store = self.folder.store
         self.device = choose_device(self.spec.device)
-        self.candidates: list[Candidate] = candidates_of(self.spec, self.films.classes)
-        self.runs = [run for candidate in self.candidates for run in candidate.runs]
+        self.candidates = (
+            audited_candidates(self.given) if self.given else candidates_of(self.spec, self.films.classes)
+        )
+        self.runs = list(dict.fromkeys(run for candidate in self.candidates for run in candidate.runs))
         self.training_keys = {run: self._training_key(run) for run in self.runs}
 
     @cached_property
@@ -53,10 +58,25 @@ class Study:
     def weights_of(self, run: Run) -> Path:
         return self.store[self.training_keys[run]] / "weights.safetensors"
 
+    def initial(self, run: Run) -> nn.Module:
+        return (self.given[run] if self.given else build_model(run.blueprint, run.seed)).to(self.device)
+
     def trained(self, run: Run) -> nn.Module:
-        return load_model(self.weights_of(run))[0].to(self.device)
+        return (self.given[run] if self.given else load_model(self.weights_of(run))[0]).to(self.device)
 
     def _training_key(self, run: Run) -> str:
+        if self.given:
+            # A model in memory is also its code, which only its outputs can vouch for.
+            outputs = self.trained(run)(run.blueprint.example().to(self.device)).tolist()
+            model = [weights_digest(self.given[run]), repr(self.given[run]), outputs]
+            validation = identity(self.films.validation)
+            return job_key(
+                "train",
+                given=model,
+                blueprint=run.blueprint,
+                framing=self.spec.framing,
+                validation=validation,
+            )
         return job_key(
             "train",
             blueprint=run.blueprint,

@@ -9,11 +9,11 @@ import torch
 from overread.errors import InputError
 from overread.explain.prepare import batch_size_for
 from overread.models.inference import inference_copy
+from overread.study.abilities import methods_of
 from overread.study.attribute import attribution_key
 from overread.study.cohorts import Cohort, cohorts_of
 from overread.study.context import Study
 from overread.study.evaluate import evaluation_cut, unevaluated
-from overread.study.explainers import methods_of
 from overread.study.films import pixels_key
 from overread.study.grid import Run
 from overread.study.quality import judged_runs, quality_key
@@ -37,14 +37,14 @@ def estimate_cost(study: Study) -> Cost:
     to_train, to_evaluate = untrained(study), unevaluated(study)
     explaining = {run: _explaining_passes(study, run) for run in study.runs}
     cost, scratch = Cost(len(to_train)), 0.0
-    if pixels_key(study.films.source, study.spec.data) not in study.store:
+    if pixels_key(study.films.source, study.spec) not in study.store:
         cost.disk_bytes += len(study.films.listing.table) * study.spec.data.image_size**2
     timings: dict[str, list[float]] = {}
     for cohort in cohorts_of(study, [run for run in study.runs if run in to_evaluate or explaining[run]]):
         if (arch := cohort.runs[0].blueprint.arch) not in timings:
             timings[arch] = _seconds_per_film(cohort)
         links, tests, checks = timings[arch], len(study.films.test), len(study.films.validation)
-        if training := [run for run in cohort.runs if run in to_train]:
+        if training := [run for run in cohort.runs if run in to_train and not study.given]:
             views = [run.recipe.view_in(epoch) for run in training for epoch in range(run.recipe.epochs)]
             made = len(set(views)) + sum(
                 view >= cohort.views_kept for view in views[len(set(views)) :]
@@ -59,7 +59,7 @@ def estimate_cost(study: Study) -> Cost:
                 scratch, cohort.bank_bytes(min(cohort.views_kept + 1, len(set(views)))) + checkpoints
             )
         for run in cohort.runs:
-            if run in to_train:
+            if run in training:
                 cost.seconds += (
                     sum(links[cohort.cuts[run] :])
                     * run.recipe.epochs

@@ -10,19 +10,15 @@ from torch import Tensor
 from overread.arrays import ArrayWriter, chunks, mapped
 from overread.explain.grad_cam import GradCam
 from overread.explain.prepare import Prepared, batch_size_for
-from overread.models.catalogue import has_stages
 from overread.models.stages import HEAD_LINKS, as_chain
 from overread.progress import track
+from overread.study.abilities import has_grad_cam
 from overread.study.banks import view_of
 from overread.study.cohorts import Cohort, cohorts_of
 from overread.study.context import Study
 from overread.study.films import identity
 from overread.study.grid import Run
 from overread.study.store import job_key
-
-
-def has_grad_cam(study: Study, run: Run) -> bool:
-    return "grad_cam" in study.spec.explain.methods and has_stages(run.blueprint.arch)
 
 
 def evaluation_key(study: Study, run: Run) -> str:
@@ -56,7 +52,7 @@ def evaluation_cut(cohort: Cohort, run: Run) -> int:
     """As deep as the frozen trunk goes, short of the layer that Grad-CAM reads."""
     before_pooling = max(0, len(cohort.chain) - HEAD_LINKS)
     cut = min(cohort.cuts[run], before_pooling)
-    in_tokens = cut == before_pooling and cohort.trunk.examples[cut].ndim == 3
+    in_tokens = cut == before_pooling and cut > 0 and cohort.trunk.examples[cut].ndim == 3
     return cut - in_tokens
 
 

@@ -1,6 +1,7 @@
 """A study's films: classes, splits and samples, and their decoded pixels."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 
 from overread.arrays import mapped
 from overread.data.classes import number_classes
-from overread.data.listing import Listing
+from overread.data.listing import SPLITS, Listing
 from overread.data.pixels import decode
-from overread.data.splits import require_enough, sample, split_films
+from overread.data.splits import TINY_VALIDATION, require_enough, sample, split_films, split_for_audit
 from overread.errors import InputError
-from overread.study.spec import DataSettings
+from overread.measures.duplicates import SMALLEST_SIDE, same_pictures
+from overread.study.spec import DataSettings, Spec
 from overread.study.store import ALGORITHMS, Store, fingerprint, job_key, read_json, remove, write_json
 from overread.training.recipe import Cap
 
@@ -21,20 +23,25 @@ from overread.training.recipe import Cap
 class Films:
     """`train` is in sampling order, so a recipe's cap takes its start. `test` is in random order."""
 
-    source: Listing  # as it was read
+    source: Listing  # as it was read, with class numbers
     listing: Listing  # with classes, splits and pseudonyms, less the films that would leak
     classes: tuple[str, ...]
     train: pd.DataFrame
     validation: pd.DataFrame
     test: pd.DataFrame
+    audit_seen: Collection[str] | None
 
     def training(self, cap: Cap) -> pd.DataFrame:
         return self.train.iloc[: _count(cap)]
 
 
-def arrange(source: Listing, settings: DataSettings) -> Films:
+def arrange(source: Listing, settings: DataSettings, audit_seen: Collection[str] | None = None) -> Films:
+    """For an audit, `audit_seen` names the films that its models are known to have learned from."""
     targets, classes = number_classes(source.table["label"], settings.positive)
-    listing = split_films(replace(source, table=source.table.assign(target=targets)), settings.seed)
+    source = source.with_table(source.table.assign(target=targets))
+    listing = (
+        split_films(source, settings.seed) if audit_seen is None else split_for_audit(source, audit_seen)
+    )
     table = listing.table
     # Pseudonyms count up in the order of the digests, which says nothing of names or dates.
     table = table.assign(
@@ -49,8 +56,13 @@ def arrange(source: Listing, settings: DataSettings) -> Films:
             ("test", settings.test_films),
         )
     )
-    require_enough(pd.concat([train, validation, test]), classes)
-    return Films(source, replace(listing, table=table), classes, train, validation, test)
+    require_enough(pd.concat([train, validation, test]), classes, SPLITS if audit_seen is None else ["test"])
+    if (
+        audit_seen is not None
+        and np.bincount(validation["target"], minlength=len(classes)).min() < TINY_VALIDATION
+    ):
+        validation = validation.iloc[:0]  # too few to choose a threshold on
+    return Films(source, listing.with_table(table), classes, train, validation, test, audit_seen)
 
 
 def identity(films: pd.DataFrame) -> str:
@@ -58,22 +70,34 @@ def identity(films: pd.DataFrame) -> str:
     return fingerprint([ALGORITHMS["pixels"], films["digest"].tolist(), films["target"].tolist()])
 
 
-def pixels_key(listing: Listing, settings: DataSettings) -> str:
-    return job_key("pixels", digests=listing.table["digest"].tolist(), size=settings.image_size)
+def pixels_key(listing: Listing, spec: Spec) -> str:
+    return job_key(
+        "pixels", digests=listing.table["digest"].tolist(), framing=spec.framing, chest=listing.chest_films
+    )
 
 
-def decoded(listing: Listing, settings: DataSettings, store: Store) -> tuple[Listing, np.ndarray]:
-    """The readable films, and the pixels of every row."""
+def decoded(listing: Listing, spec: Spec, store: Store) -> tuple[Listing, np.ndarray]:
+    """The readable films, and the pixels of every row. Near duplicates share a `picture`."""
 
     def job(folder: Path) -> None:
-        write_json(folder / "failures.json", decode(listing, settings.image_size, folder / "pixels.npy"))
+        write_json(folder / "failures.json", decode(listing, spec.framing, folder / "pixels.npy"))
+        comparable = listing.chest_films and spec.framing.size >= SMALLEST_SIDE
+        pictures = (
+            same_pictures(mapped(folder / "pixels.npy"))
+            if comparable
+            else pd.factorize(listing.table["digest"])[0]
+        )
+        np.save(folder / "pictures.npy", pictures)
 
-    key = pixels_key(listing, settings)
-    folder = store.ensure(key, job)
+    folder = store.ensure(pixels_key(listing, spec), job)
+    digests = listing.table["digest"]
+    listing = listing.with_table(
+        listing.table.assign(picture=digests.groupby(np.load(folder / "pictures.npy")).transform("first"))
+    )
     for outdated in set(store.root.glob("pixels-*")) - {folder}:
         remove(outdated)  # large, and quick to make again
     failures = {int(row): cause for row, cause in read_json(folder / "failures.json").items()}
-    if failures and not settings.skip_unreadable:
+    if failures and not spec.data.skip_unreadable:
         lines = [
             f"  {listing.root / str(listing.table.at[row, 'path'])}: {cause}"
             for row, cause in failures.items()

@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from overread.measures.intervals import Estimate
+from overread.measures.intervals import UNDEFINED, Estimate
 from overread.study.spec import METHOD_NAMES
 
 USEFUL_AUC = 0.7
 USEFUL_LIFT = 1.1
 USEFUL_AGREEMENT = 0.5
+LEAKING_AUC, HARMLESS_AUC = 0.55, 0.6
 FEWEST_FILMS = 20
 Status = Literal["pass", "fail", "inconclusive", "not run"]
-UNDEFINED = Estimate(math.nan, math.nan, math.nan, ())
 
 RULES = {
     "discrimination": {
@@ -37,6 +37,21 @@ RULES = {
         f"with {FEWEST_FILMS} films or more. It needs three twins.",
     },
 }
+DATA_RULES = {
+    "separation": {
+        "question": "Are the splits free of shared patients and pictures?",
+        "rule": "Fails when a patient, or a picture or its near duplicate, is in two of the given splits. A "
+        "study leaves such films out of the earlier split, and so passes. Inconclusive when films name no "
+        "patient.",
+    },
+    "headers": {
+        "question": "Is the label safe from being guessed without the pixels?",
+        "rule": "Each header or metadata field alone predicts the label, on held-out "
+        "patients. Fails when the "
+        f"whole interval of one field's AUC is above {LEAKING_AUC}, and passes when that of every field is "
+        f"below {HARMLESS_AUC}.",
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,38 @@ def findings_of(candidate: dict[str, Any], test_films: int) -> dict[str, Finding
     }
 
 
+def separation_finding(overlaps: dict[str, int], mended: bool) -> Finding:
+    patients, pictures = overlaps["patients_across_splits"], overlaps["pictures_across_splits"]
+    note = (
+        f"{patients:,} patients and {pictures:,} pictures are in two of the given splits."
+        if patients + pictures
+        else ""
+    )
+    if note and not mended:
+        return Finding("fail", note=note)
+    note += " Their films were left out of the earlier split." * bool(note)
+    if unnamed := overlaps["films_without_patient"]:
+        return Finding("inconclusive", note=f"{note} {unnamed:,} images name no patient.".strip())
+    return Finding("pass", note=note)
+
+
+def headers_finding(leaks: list[dict[str, Any]], films: int) -> Finding:
+    """`leaks` come most telling first."""
+    if not leaks:
+        return Finding("not run", note="No header or metadata field varies.")
+    leaking = [leak for leak in leaks if _against(leak["auc"], LEAKING_AUC, films) == "pass"]
+    if leaking:
+        fields = " and by ".join(leak["field"] for leak in leaking)
+        return Finding("fail", leaking[0]["auc"], 0.5, f"The label is predicted by {fields}.")
+    harmless = all(_against(leak["auc"], HARMLESS_AUC, films) == "fail" for leak in leaks)
+    return Finding(
+        "pass" if harmless else "inconclusive",
+        leaks[0]["auc"],
+        0.5,
+        f"The most telling field is {leaks[0]['field']}.",
+    )
+
+
 def _against(estimate: Estimate, bar: float, films: float) -> Status:
     if films < FEWEST_FILMS:
         return "inconclusive"
@@ -65,7 +112,8 @@ def _discrimination(candidate: dict[str, Any], films: int) -> Finding:
     status = _against(candidate["auc"], USEFUL_AUC, films)
     if status == "fail" and candidate["still_improving"]:
         return Finding("inconclusive", candidate["auc"], 0.5, "It was still improving.")
-    return Finding(status, candidate["auc"], 0.5)
+    backwards = "It ranks the classes backwards. Check their order." * (candidate["auc"].high < 0.5)
+    return Finding(status, candidate["auc"], 0.5, backwards)
 
 
 def _lung_focus(focus: dict[str, Any] | None) -> Finding:

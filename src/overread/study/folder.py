@@ -52,6 +52,11 @@ class RunFolder:
                 write_json(draft, {"format": FORMAT})
             yield
 
+    def withdraw_results(self) -> None:
+        """Until every output is new, the folder must not pass for a finished one."""
+        self.results.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
+
     def write_results(self, results: Results) -> None:
         with atomically(self.results) as draft:
             draft.write_bytes(to_json({"format": FORMAT} | results, indent=1, inf_nan_mode="null"))

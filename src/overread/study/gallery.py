@@ -7,17 +7,19 @@ import pandas as pd
 from scipy.special import softmax
 
 from overread.measures.intervals import ratio
+from overread.study.abilities import has_grad_cam, methods_of
 from overread.study.context import Study
-from overread.study.evaluate import has_grad_cam, logits_of
-from overread.study.explainers import baseline_image, methods_of
+from overread.study.evaluate import logits_of
+from overread.study.explainers import baseline_image
 from overread.study.focus import focus_job, focus_of
 from overread.study.grid import Candidate, Run
 from overread.study.lung_masks import LungMasks
 from overread.study.maps import read_maps
 from overread.study.spec import METHOD_NAMES, Method
+from overread.study.summary_boxes import box_masks, boxed_films
 from overread.study.twins import compare_twins, twin_films
 
-CLASSES_SHOWN, FAULTS_SHOWN = 3, 12
+CLASSES_SHOWN, BOXES_SHOWN, FAULTS_SHOWN = 3, 3, 12
 Cell = dict[str, str]
 Panel = dict[str, Any]
 
@@ -35,6 +37,7 @@ class Gallery:
         panels = {
             "grad_cam": self._grad_cam(with_cam),
             "mean_maps": self._mean_maps(with_cam),
+            "boxes": self._boxes(with_cam),
             "methods": self._methods(),
             "twins": self._twins(),
             "masks": self._faulty_masks(),
@@ -137,6 +140,17 @@ class Gallery:
             rows.append({"title": name, "cells": cells})
         return rows
 
+    def _boxes(self, candidates: list[Candidate]) -> list[Panel]:
+        films, rows = boxed_films(self.study).iloc[:BOXES_SHOWN], []
+        for row in films.index if candidates else ():
+            film = self._film(row) | {"outline": self._keep(box_masks(self.study, films.loc[[row]])[0])}
+            maps = [
+                self._over(film, self._map(each.repeats[0], "grad_cam", row, target="true"), each.name)
+                for each in candidates
+            ]
+            rows.append({"title": "", "cells": [film, *maps]})
+        return rows
+
     def _methods(self) -> list[Panel]:
         rows, explained = [], self.study.explained
         shown = self.shown_classes if len(self.study.candidates) <= 4 else self.shown_classes[-1:]
@@ -155,7 +169,9 @@ class Gallery:
     def _twins(self) -> list[Panel]:
         rows = []
         for each in self.study.candidates:
-            twins = each.repeats[:2]
+            twins = next(iter(each.twins.values()), [])[:2]
+            if twins[:1] != each.repeats[:1]:
+                continue  # audited twins are shown once, under the first of them
             for method in methods_of(self.study, twins[0])[:2] if len(twins) == 2 else []:
                 likeness = compare_twins(self.study, twins[0], twins[1], method)["rank_correlation"]
                 correlations = pd.Series(likeness, twin_films(self.study, method).index).dropna()

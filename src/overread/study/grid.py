@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from torch import nn
+
 from overread.errors import InputError
 from overread.models.blueprint import Blueprint
 from overread.models.catalogue import WITHOUT_DROPOUT, has_stages, make_blueprint
@@ -29,16 +31,29 @@ class Candidate:
     name: str
     arch: str
     depth: Depth
-    twins: dict[Variation, list[Run]]
-
-    @property
-    def repeats(self) -> list[Run]:
-        """The twins that its accuracy and focus are averaged over."""
-        return next(iter(self.twins.values()))
+    repeats: list[Run]  # what its accuracy and focus are averaged over
+    twins: dict[str, list[Run]]
 
     @property
     def runs(self) -> list[Run]:
-        return list(dict.fromkeys(run for twins in self.twins.values() for run in twins))
+        return list(dict.fromkeys([*self.repeats, *(run for twins in self.twins.values() for run in twins)]))
+
+
+def audited_candidates(given: dict[Run, nn.Module]) -> list[Candidate]:
+    """Each model is judged alone. Those with the same layers are also one another's twins."""
+    shapes = {
+        run: [(name, t.shape) for name, t in model.state_dict().items()] for run, model in given.items()
+    }
+    return [
+        Candidate(
+            run.name,
+            run.blueprint.arch,
+            run.depth,
+            [run],
+            {"checkpoint": [each for each in given if shapes[each] == shapes[run]]},
+        )
+        for run in given
+    ]
 
 
 def candidates_of(spec: Spec, classes: tuple[str, ...]) -> list[Candidate]:
@@ -75,5 +90,5 @@ def _candidate(spec: Spec, classes: tuple[str, ...], arch: str, depth: Depth) ->
         "order": [run(order=index) for index in count],
         "dropout": [run(dropout=rate) for rate in spec.dropout_rates] * (arch not in WITHOUT_DROPOUT),
     }
-    chosen = {variation: runs for variation, runs in twins.items() if variation in spec.vary and runs}
-    return Candidate(name, arch, depth, chosen or {"retrain": [run()]})
+    chosen: dict[str, list[Run]] = {kind: runs for kind, runs in twins.items() if kind in spec.vary and runs}
+    return Candidate(name, arch, depth, next(iter(chosen.values()), [run()]), chosen)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from overread.arrays import ArrayWriter, chunks, mapped
-from overread.data.listing import file_digest
+from overread.data.headers import file_digest
 from overread.data.masks import find_masks, read_mask
 from overread.errors import InputError
 from overread.lungs.plausibility import degenerate, implausible
@@ -23,6 +23,7 @@ class LungMasks:
     """`faults` says, by test film, why its mask is not used; "" for a usable one."""
 
     key: str
+    given: bool
     masks: np.ndarray
     faults: pd.Series
 
@@ -34,20 +35,28 @@ class LungMasks:
         return self.of(films) & (self.faults[films.index] == "").to_numpy()[:, None, None]
 
 
-def given_masks(study: Study, folder: Path) -> list[Path | None]:
-    table = study.films.source.table
-    found = dict(zip(table.index, find_masks(folder, [Path(path) for path in table["path"]]), strict=True))
-    paths = [found[row] for row in study.films.test.index]
+def given_masks(study: Study) -> list[Path | None] | None:
+    """The user's mask of each test film, from --masks or else from their table. None if they gave none."""
+    listing, test = study.films.source, study.films.test
+    if study.masks:
+        found = find_masks(study.masks, [Path(path) for path in listing.table["path"]])
+        paths = pd.Series(found, listing.table.index, dtype=object)[test.index].tolist()
+    elif "mask" in test:
+        paths = [listing.root / path if path else None for path in test["mask"]]
+    else:
+        return None
     if not any(paths):
-        raise InputError(f"{folder} has no mask for any test film. Name them <stem>.png or <stem>_mask.png.")
+        source = study.masks or "The table's mask column"
+        raise InputError(
+            f"{source} has no mask for any test film. In a folder, name them <stem>.png or <stem>_mask.png."
+        )
     return paths
 
 
 def lung_masks(study: Study) -> LungMasks | None:
-    films, size = study.films.test, study.spec.data.image_size
-    if not (study.masks or study.films.listing.chest_films):
+    films, framing, paths = study.films.test, study.spec.framing, given_masks(study)
+    if paths is None and not study.films.listing.chest_films:
         return None
-    paths = given_masks(study, study.masks) if study.masks else None
 
     def job(folder: Path) -> None:
         faults: list[str] = []
@@ -60,7 +69,7 @@ def lung_masks(study: Study) -> LungMasks | None:
                     # The user's region may be a heart or one lung, so its shape is not judged.
                     masks = np.stack(
                         [
-                            read_mask(path, size) if path else np.zeros((size, size), bool)
+                            read_mask(path, framing) if path else np.zeros((framing.size,) * 2, bool)
                             for path in paths[part]
                         ]
                     )
@@ -72,8 +81,11 @@ def lung_masks(study: Study) -> LungMasks | None:
         write_json(folder / "faults.json", faults)
 
     sources = [path and file_digest(path) for path in paths or [WEIGHTS]]
-    key = job_key("masks", films=identity(films), size=size, sources=sources)
+    key = job_key("masks", films=identity(films), framing=framing, sources=sources)
     folder = study.store.ensure(key, job)
     return LungMasks(
-        key, mapped(folder / "masks.npy"), pd.Series(read_json(folder / "faults.json"), films.index)
+        key,
+        paths is not None,
+        mapped(folder / "masks.npy"),
+        pd.Series(read_json(folder / "faults.json"), films.index),
     )

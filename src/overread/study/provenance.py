@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from overread.data.listing import Listing
 from overread.study.context import Study
 from overread.study.films import identity
 from overread.study.grid import Candidate
@@ -18,11 +19,13 @@ PACKAGES = ("overread", "torch", "torchvision", "timm", "numpy", "scipy", "sciki
 FLAGS = ("arch", "depth", "seeds")
 
 
-def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
-    films, table = study.films, study.films.listing.table
+def describe_films(
+    listing: Listing, classes: tuple[str, ...], used: dict[str, pd.DataFrame]
+) -> dict[str, Any]:
+    table = listing.table
 
     def counts(part: pd.DataFrame) -> dict[str, Any]:
-        per_class = np.bincount(part["target"], minlength=len(films.classes)).tolist()
+        per_class = np.bincount(part["target"], minlength=len(classes)).tolist()
         return {
             "films": len(part),
             "patients": part["group"].nunique(),
@@ -30,31 +33,43 @@ def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
             "hash": identity(part),
         }
 
-    most_trained = max((films.training(run.recipe.films) for run in study.runs), key=len)
-    used = {"train": most_trained, "validation": films.validation, "test": films.test}
     return {
-        "classes": films.classes,
-        "positive": films.classes[1] if len(films.classes) == 2 else None,
-        "chest_films": films.listing.chest_films,
-        "left_out": dict(films.listing.left_out),
+        "classes": classes,
+        "positive": classes[1] if len(classes) == 2 else None,
+        "chest_films": listing.chest_films,
+        "left_out": dict(listing.left_out),
+        "recoded": dict(listing.recoded),
         "films_without_patient": int((table["patient"] == "").sum()),
         "splits": {
-            name: {"available": counts(table[table["split"] == name]), "used": counts(part)}
+            name or "none given": {"available": counts(table[table["split"] == name]), "used": counts(part)}
             for name, part in used.items()
-        },
-        "explained_films": len(study.explained),
-        "masks": lungs
-        and {
-            "source": "given" if study.masks else "U-Net",
-            "faults": lungs.faults[lungs.faults != ""].value_counts().to_dict(),
         },
     }
 
 
-def describe_software(study: Study) -> dict[str, str]:
+def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
+    films = study.films
+    most_trained = max((films.training(run.recipe.films) for run in study.runs), key=len)
+    used = {
+        "train": most_trained.iloc[:0] if study.given else most_trained,
+        "validation": films.validation,
+        "test": films.test,
+    }
+    masks = None
+    if lungs is not None:
+        faults = lungs.faults[lungs.faults != ""].value_counts().to_dict()
+        masks = {"source": "given" if lungs.given else "U-Net", "faults": faults}
+    more = {
+        "test_split_given": bool((films.source.table["split"] == "test").any()),
+        "explained_films": len(study.explained),
+    }
+    return describe_films(films.listing, films.classes, used) | more | {"masks": masks}
+
+
+def describe_software(device: str = "cpu") -> dict[str, str]:
     return {name: version(name) for name in PACKAGES} | {
         "python": platform.python_version(),
-        "device": study.device.type,
+        "device": device,
     }
 
 
@@ -82,6 +97,8 @@ def full_training_command(study: Study, candidate: Candidate) -> str:
 
 def _command(study: Study, changes: Table) -> str:
     words = ["overread", "study", "DATA", "--out", "DIR", "--preset", study.spec.preset]
+    if study.given:
+        words = ["overread", "audit", "CHECKPOINTS", "--data", "DATA", "--out", "DIR"]
     words += ["--masks", "MASKS"] * bool(study.masks)
     for assignment in as_assignments(changes):
         key, _, value = assignment.partition("=")

@@ -9,16 +9,18 @@ from overread.measures.classification import areas
 from overread.measures.intervals import Resampling
 from overread.progress import track
 from overread.study import provenance
-from overread.study.comparisons import ALPHA, MARGINS, compare, recommend
+from overread.study.abilities import abilities_of, methods_of
+from overread.study.checks import check_data
+from overread.study.comparisons import ALPHA, FEWEST_SEEDS, MARGINS, compare, recommend
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
-from overread.study.explainers import methods_of, missing_rule
 from overread.study.findings import RULES, findings_of
 from overread.study.focus import chance_focus
 from overread.study.folder import Results
 from overread.study.grid import Candidate, Run
 from overread.study.lung_masks import LungMasks
-from overread.study.summary_accuracy import summarise_accuracy
+from overread.study.summary_accuracy import summarise_accuracy, summarise_subgroups
+from overread.study.summary_boxes import summarise_boxes
 from overread.study.summary_explanations import summarise_agreement, summarise_quality
 from overread.study.summary_focus import summarise_focus, welch_table
 from overread.study.summary_twins import quality_against_consistency, summarise_twins
@@ -33,23 +35,27 @@ def gather_results(study: Study, lungs: LungMasks | None) -> Results:
         summary, replicates[candidate.name] = _summarise(study, lungs, chance, candidate, patients)
         candidates.append(summary)
 
-    comparisons = compare(
-        replicates, {each["name"] for each in candidates if each["still_improving"]}, patients
-    )
+    improving = {each["name"] for each in candidates if each["still_improving"]}
+    # An audit compares these very models, and not the recipes that made them.
+    comparisons = compare(replicates, improving, patients, 1 if study.given else FEWEST_SEEDS)
     unfit = {each["name"] for each in candidates if each["findings"]["discrimination"].status == "fail"}
     advice = recommend(list(replicates), comparisons, unfit)
-    chosen = next((each for each in study.candidates if each.name == advice["candidate"]), None)
+    chosen = next(
+        (each for each in study.candidates if each.name == advice["candidate"] and not study.given), None
+    )
     return {
+        "kind": "audit" if study.given else "study",
+        "checks": check_data(study.films.source.table, mended=not study.given),
         "recommendation": advice | {"command": chosen and provenance.full_training_command(study, chosen)},
         "rules": {"findings": RULES, "margins": MARGINS, "alpha": ALPHA},
         "candidates": candidates,
         "comparisons": comparisons,
-        "welch": welch_table(study, lungs) if lungs else [],
+        "welch": welch_table(study, lungs) if lungs and not study.given else [],
         "quality_against_consistency": quality_against_consistency(candidates),
         "data": provenance.describe_data(study, lungs),
         "settings": study.spec.model_dump(exclude={"changes"}),
         "command": provenance.repeat_command(study),
-        "software": provenance.describe_software(study),
+        "software": provenance.describe_software(study.device.type),
     }
 
 
@@ -66,18 +72,20 @@ def _summarise(
     )
     if "grad_cam" in focus:
         replicates["lung_share"] = focus["grad_cam"][1]
-    replaced = "deep_shap" in study.spec.explain.methods and "gradient_shap" in methods
     summary = {
         "name": candidate.name,
         "arch": first.blueprint.arch,
         "depth": candidate.depth,
         "recipe": first.recipe.model_dump() | {"films": len(study.films.training(first.recipe.films))},
+        "preprocessing": first.blueprint.model_dump(include={"mean", "std"}),
         "seeds": len(candidate.repeats),
         "still_improving": any(runs[run]["still_improving"] for run in candidate.repeats),
         "runs": list(runs.values()),
         **accuracy,
+        "subgroups": summarise_subgroups(study, candidate, patients),
+        "boxes": summarise_boxes(study, candidate),
         "methods": methods,
-        "deep_shap_lacks": missing_rule(first) if replaced else "",
+        "deep_shap_lacks": abilities_of(study, first).deep_shap_lacks,
         "focus": {method: each for method, (each, _) in focus.items()},
         "quality": {method: summarise_quality(study, candidate, method) for method in methods},
         "agreement": summarise_agreement(study, candidate),

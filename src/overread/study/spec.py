@@ -4,10 +4,14 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
+from overread.data.framing import Framing
+from overread.data.reading import Reading
 from overread.errors import InputError
-from overread.training.recipe import Cap, DropoutRate, Recipe, Settings
+from overread.settings import Distinct, Listed, Settings
+from overread.text import read_text
+from overread.training.recipe import Cap, DropoutRate, Recipe
 
 PRESETS = Path(__file__).with_name("presets")
 DEPTH_NAMES = ("frozen", "partial", "full")
@@ -24,29 +28,17 @@ Variation = Literal["retrain", "seed", "order", "dropout"]
 Table = dict[str, Any]
 
 
-def _as_list(value: Any) -> Any:
-    """A list, one value, or values between commas, without repeats."""
-    items = (
-        value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
-    )
-    texts = [str(item).strip() for item in items]
-    return [int(text) if text.isdecimal() else text for text in dict.fromkeys(texts)]
-
-
-Listed = BeforeValidator(_as_list)
-
-
-class DataSettings(Settings):
+class DataSettings(Reading):
     image_size: Annotated[int, Field(ge=16, le=1024)] = 224
     validation_films: Cap = "all"
     test_films: Cap = "all"
-    positive: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    positive: str | None = None
     skip_unreadable: bool = False
     seed: int = 0
 
 
 class ExplainSettings(Settings):
-    methods: Annotated[list[Method], Listed] = ["grad_cam", "rollout", "deep_shap", "integrated_gradients"]  # noqa: RUF012
+    methods: Annotated[list[Method], Distinct] = ["grad_cam", "rollout", "deep_shap", "integrated_gradients"]  # noqa: RUF012
     films_per_class: NonNegativeInt = 100
     backgrounds: PositiveInt = 100
     samples: PositiveInt = 50
@@ -59,22 +51,43 @@ class ExplainSettings(Settings):
     permutations: PositiveInt = 19
 
 
+class ModelSettings(Settings):
+    """How an audited model is fed, and what its outputs mean."""
+
+    arch: str | None = None
+    resize: PositiveInt | None = None
+    keep_aspect: bool = False
+    interpolation: Literal["bilinear", "bicubic", "nearest", "lanczos"] = "bilinear"
+    channels: PositiveInt | None = None
+    mean: Annotated[tuple[float, ...], Listed] = ()
+    std: Annotated[tuple[PositiveFloat, ...], Listed] = ()
+    classes: Annotated[tuple[str, ...], Listed] = ()
+    output: NonNegativeInt | None = None
+
+
 class Spec(Settings):
     preset: str
-    arch: Annotated[list[str], Listed, Field(min_length=1)]
+    arch: Annotated[list[str], Distinct, Field(min_length=1)] = ["resnet50"]  # noqa: RUF012
     depth: Annotated[
-        list[Literal["frozen", "partial", "full"] | PositiveInt], Listed, Field(min_length=1)
+        list[Literal["frozen", "partial", "full"] | PositiveInt], Distinct, Field(min_length=1)
     ] = ["full"]  # noqa: RUF012
-    seeds: Annotated[int, Field(ge=1, le=100)]
+    seeds: Annotated[int, Field(ge=1, le=100)] = 3
     seeds_for: dict[str, PositiveInt] = Field(default_factory=dict)
-    vary: Annotated[list[Variation], Listed, Field(min_length=1)] = ["retrain"]  # noqa: RUF012
-    dropout_rates: Annotated[list[DropoutRate], Listed] = [0.1, 0.25, 0.5]  # noqa: RUF012
+    vary: Annotated[list[Variation], Distinct, Field(min_length=1)] = ["retrain"]  # noqa: RUF012
+    dropout_rates: Annotated[list[DropoutRate], Distinct] = [0.1, 0.25, 0.5]  # noqa: RUF012
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     bank_gigabytes: PositiveFloat = 20
     data: DataSettings = DataSettings()
     explain: ExplainSettings = ExplainSettings()
+    model: ModelSettings = ModelSettings()
     training: Table = Field(default_factory=dict)  # a Recipe's keys, and tables of them by depth or arch
     changes: Table = Field(default_factory=dict)  # what the user laid over the preset
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(
+            self.data.image_size, self.model.resize, self.model.keep_aspect, self.model.interpolation
+        )
 
     def recipe(self, arch: str, depth: str | int) -> Recipe:
         """A number of stages trains as `partial` does, and an architecture's table has the last word."""
@@ -95,6 +108,8 @@ def load_spec(preset: str | None = None, config: Path | None = None, flags: Tabl
         )
     except ValidationError as error:
         raise InputError(_describe(error)) from None
+    if (spec.model.resize or spec.data.image_size) < spec.data.image_size:
+        raise InputError("--resize comes before the crop to --size, so it cannot be smaller.")
     for name, table in {"": {}, **spec.training}.items():
         if isinstance(table, dict):
             _check_recipe(spec, name)
@@ -112,9 +127,19 @@ def parse_assignments(assignments: list[str]) -> Table:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             value = text
-        for part in reversed(key.strip().split(".", 1)[-1].rsplit(".", 1) if "." in key else []):
-            value = {part: value}
-        flags = _merge(flags, {key.strip().split(".")[0]: value})
+        flags = merge(flags, nested({key.strip(): value}))
+    return flags
+
+
+def nested(settings: Table) -> Table:
+    """{"data.positive": "COVID"} to nested tables, less whatever is None."""
+    flags: Table = {}
+    for key, value in settings.items():
+        table, _, rest = key.partition(".")
+        # An architecture's name may hold a dot, so only the last one after the table's divides.
+        for part in reversed(rest.rsplit(".", 1)) if rest else ():
+            value = None if value is None else {part: value}
+        flags = flags if value is None else merge(flags, {table: value})
     return flags
 
 
@@ -124,7 +149,7 @@ def as_assignments(table: Table, prefix: str = "") -> list[str]:
         if isinstance(value, dict):
             assignments += as_assignments(value, f"{prefix}{key}.")
         else:
-            text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
             assignments.append(f"{prefix}{key}={text.lower() if isinstance(value, bool) else text or '[]'}")
     return assignments
 
@@ -138,22 +163,18 @@ def _preset(name: str) -> Table:
 
 def _read_toml(path: Path) -> Table:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        raise InputError(f'{path} is not valid TOML: {error}. Lines look like: arch = "resnet50"') from None
 
 
-def _merge(base: Table, over: Table) -> Table:
+def merge(base: Table, over: Table) -> Table:
     both = {key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict)}
-    return base | over | {key: _merge(base[key], over[key]) for key in both}
+    return base | over | {key: merge(base[key], over[key]) for key in both}
 
 
 def _overlay(base: Table, over: Table) -> Table:
-    """As `_merge`, but a general setting also replaces what `base` says for one depth or architecture."""
+    """As `merge`, but a general setting also replaces what `base` says for one depth or architecture."""
     if "seeds" in over:
         base = {key: value for key, value in base.items() if key != "seeds_for"}
     if isinstance(general := over.get("training"), dict) and isinstance(base.get("training"), dict):
@@ -164,7 +185,7 @@ def _overlay(base: Table, over: Table) -> Table:
             for name, table in base["training"].items()
         }
         base = base | {"training": training}
-    return _merge(base, over)
+    return merge(base, over)
 
 
 def _check_recipe(spec: Spec, name: str) -> None:

@@ -6,12 +6,16 @@ import numpy as np
 from safetensors import safe_open
 from scipy.special import expit
 
+from overread.data.metadata import EXTRA, shareable
+from overread.data.splits import FEWEST_PER_CLASS
 from overread.measures import classification
 from overread.measures.classification import log_odds
-from overread.measures.intervals import Estimate, Resampling
+from overread.measures.intervals import UNDEFINED, Estimate, Resampling
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
 from overread.study.grid import Candidate, Run
+
+SUBGROUPS_SHOWN = 12  # of one field, commonest first
 
 
 def threshold_of(study: Study, run: Run) -> float:
@@ -52,9 +56,10 @@ def summarise_accuracy(
     }
     if len(classes) == 2:
         positive, scores = labels == 1, np.stack([log_odds(each, 1) for each in logits])
+        summary["roc"] = [classification.roc_points(each, positive) for each in scores]
+    if len(classes) == 2 and len(study.films.validation):
         thresholds = np.array([threshold_of(study, run) for run in candidate.repeats])
         called = scores >= thresholds[:, None]
-        summary["roc"] = [classification.roc_points(each, positive) for each in scores]
         summary["operating_point"] = {
             "thresholds": expit(thresholds).tolist(),
             "sensitivity": rate(called, positive),
@@ -63,3 +68,30 @@ def summarise_accuracy(
             "npv": rate(np.broadcast_to(~positive, called.shape), ~called),
         }
     return summary, {"auc": roc_auc, "accuracy": patients.mean(right)}
+
+
+def summarise_subgroups(study: Study, candidate: Candidate, patients: Resampling) -> list[dict[str, Any]]:
+    """AUC within each value of the metadata. A group with too few films of a class has none."""
+    test, rows = study.films.test, []
+    labels, logits = test["target"].to_numpy(), [logits_of(study, run) for run in candidate.repeats]
+    for name, values in shareable(study.films.listing.table).loc[test.index].items():
+        known = sorted(values[values != ""].value_counts().index[:SUBGROUPS_SHOWN])
+        for value in known if len(known) > 1 else ():
+            among = (values == value).to_numpy()
+            counts = np.bincount(labels[among], minlength=len(study.films.classes))
+            auc = UNDEFINED
+            if counts.min() >= FEWEST_PER_CLASS:
+                replicates = [
+                    classification.areas(each[among], labels[among], patients.weights[:, among])[0]
+                    for each in logits
+                ]
+                auc = patients.proportion(np.stack(replicates), counts.min())
+            rows.append(
+                {
+                    "field": str(name).removeprefix(EXTRA),
+                    "value": value,
+                    "per_class": counts.tolist(),
+                    "auc": auc,
+                }
+            )
+    return rows

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from overread.measures.intervals import Resampling, ratio
+from overread.study.abilities import methods_of
 from overread.study.attribute import attribute
 from overread.study.context import Study
-from overread.study.explainers import SIGNED, methods_of
+from overread.study.explainers import SIGNED
 from overread.study.grid import Candidate, Run
 from overread.study.maps import maps_key, partners, read_maps
 from overread.study.quality import judged_runs, quality_of
@@ -21,7 +22,7 @@ def summarise_quality(study: Study, candidate: Candidate, method: Method) -> dic
     """Plain means with their counts, as the samples are often too small for an interval to mean much."""
     summary: dict[str, Any] = {}
     if method in SIGNED:
-        rows = [read_json(attribute(study, run, method) / "rows.json") for run in candidate.runs]
+        rows = [read_json(attribute(study, run, method) / "rows.json") for run in candidate.repeats]
         errors = np.abs(
             np.concatenate([ratio(np.array(each["residual"]), np.array(each["change"])) for each in rows])
         )

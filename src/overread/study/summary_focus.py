@@ -8,8 +8,8 @@ import pandas as pd
 
 from overread.measures.hypotheses import welch
 from overread.measures.intervals import Resampling
+from overread.study.abilities import has_grad_cam
 from overread.study.context import Study
-from overread.study.evaluate import has_grad_cam
 from overread.study.focus import MEASURES, focus_of
 from overread.study.grid import Candidate
 from overread.study.lung_masks import LungMasks

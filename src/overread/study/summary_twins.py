@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import pearsonr
 
-from overread.measures.intervals import Estimate, Resampling, jackknife_twins, ratio
+from overread.measures.intervals import UNDEFINED, Estimate, Resampling, jackknife_twins, ratio
 from overread.measures.separability import permutation_p, separability_of
 from overread.progress import track
+from overread.study.abilities import methods_of
 from overread.study.context import Study
-from overread.study.explainers import methods_of
 from overread.study.grid import Candidate, Run
 from overread.study.spec import Method
 from overread.study.twins import LIKENESS, compare_twins, pairs_of, svcca_curves, twin_films
@@ -90,7 +90,7 @@ def quality_against_consistency(candidates: list[dict[str, Any]]) -> dict[str, A
                     point = {"quality": quality[measure]["mean"], "consistency": np.mean(scores)}
                     points.append({"candidate": candidate["name"], "method": method} | point)
         x, y = ([point[axis] for point in points] for axis in ("quality", "consistency"))
-        r = Estimate(math.nan, math.nan, math.nan, ())
+        r = UNDEFINED
         if len(points) > 3 and np.ptp(x) > 0 and np.ptp(y) > 0:
             test = pearsonr(x, y)
             low, high = test.confidence_interval()

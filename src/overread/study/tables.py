@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
+from overread.data.metadata import shareable
 from overread.measures.classification import log_odds
+from overread.study.abilities import methods_of
+from overread.study.checks import duplicate_rows
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
-from overread.study.explainers import methods_of
 from overread.study.focus import focus_of
+from overread.study.folder import RunFolder
 from overread.study.grid import Run
 from overread.study.lung_masks import LungMasks
 from overread.study.store import atomically
@@ -33,8 +36,12 @@ def write_tables(study: Study, lungs: LungMasks | None) -> None:
         if focus:
             table = pd.concat(focus).join(study.films.test["film"])
             tables["focus"] = table.set_index(["run", "method", "film"]).reset_index()
-    for name in ("films", "predictions", "focus"):
-        path = study.folder.tables / f"{name}.csv"
+    replace_tables(study.folder, tables | {"duplicates": duplicate_rows(study.films.source.table)})
+
+
+def replace_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
+    for name in ("films", "predictions", "focus", "duplicates"):
+        path = folder.tables / f"{name}.csv"
         if name in tables:
             write_csv(tables[name], path)
         else:
@@ -44,7 +51,9 @@ def write_tables(study: Study, lungs: LungMasks | None) -> None:
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     texts = table.select_dtypes(exclude=["number", "bool"])
-    safe = table.assign(**{name: texts[name].str.replace(FORMULA_START, "'", regex=True) for name in texts})
+    safe = table.assign(
+        **{name: texts[name].astype("string").str.replace(FORMULA_START, "'", regex=True) for name in texts}
+    )
     with atomically(path) as draft:
         safe.to_csv(draft, index=False, float_format="%.8g", errors="backslashreplace")
 
@@ -57,7 +66,14 @@ def _films(study: Study, lungs: LungMasks | None) -> pd.DataFrame:
     table = table.assign(used=table.index.isin(used.index), mask_fault="")
     if lungs is not None:
         table.loc[lungs.faults.index, "mask_fault"] = lungs.faults
-    return table[["film", "pseudonym", "path", "patient", "label", "split", "used", "mask_fault", "digest"]]
+    return film_rows(table, ["film", "pseudonym", "used", "mask_fault"])
+
+
+def film_rows(table: pd.DataFrame, more: list[str]) -> pd.DataFrame:
+    """With the names behind the report's numbered sites and devices."""
+    metadata = shareable(table)
+    names = table[[name for name in ("site", "device") if name in metadata]].add_suffix("_name")
+    return table[[*more, "path", "patient", "label", "split", "digest"]].join([metadata, names])
 
 
 def _predictions(study: Study, run: Run) -> pd.DataFrame:
@@ -71,5 +87,6 @@ def _predictions(study: Study, run: Run) -> pd.DataFrame:
     probabilities = softmax(logits.astype(np.float64), axis=1)
     columns |= {f"p_{name}": probabilities[:, index] for index, name in enumerate(classes)}
     if len(classes) == 2:
-        columns |= {"log_odds": log_odds(logits, 1), "threshold": expit(threshold_of(study, run))}
+        columns["log_odds"] = log_odds(logits, 1)
+        columns["threshold"] = expit(threshold_of(study, run)) if len(study.films.validation) else np.nan
     return pd.DataFrame(columns)

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from overread.models.catalogue import build_model
+from overread.data.splits import SEEN_DIGITS
 from overread.models.stages import as_chain
 from overread.models.svm import RbfSvm
-from overread.models.weights import save_model
+from overread.models.weights import save_model, save_tensors
 from overread.progress import say
 from overread.study.banks import Banks, unbanked
 from overread.study.cohorts import Cohort, cohorts_of
@@ -19,6 +20,13 @@ from overread.study.grid import Run
 from overread.study.store import atomically, flush, read_json, remove, write_json
 from overread.training.svm_fit import fit_svm
 from overread.training.trainer import Trainer, predict
+
+NO_EPOCHS: dict[str, Any] = {
+    "training_loss": [],
+    "validation_loss": [],
+    "best_epoch": None,
+    "still_improving": False,
+}
 
 
 def untrained(study: Study) -> list[Run]:
@@ -40,18 +48,14 @@ def train_all(study: Study) -> None:
 
 def _train(cohort: Cohort) -> None:
     study = cohort.study
-    banks, training = (
-        Banks(study, cohort.runs[0], cohort.trunk),
-        {run: _start(cohort, run) for run in cohort.runs},
-    )
+    banks = Banks(study, cohort.runs[0], cohort.trunk)
+    training = {run: _start(cohort, run) for run in cohort.runs}
     while training:
         epoch = min(trainer.epochs_done for _, trainer in training.values())
         due = {run: trainer for run, (_, trainer) in training.items() if trainer.epochs_done == epoch}
         cuts, view = {cohort.cuts[run] for run in due}, cohort.runs[0].recipe.view_in(epoch)
-        validation, examples = (
-            banks.examples(study.films.validation, None, cuts),
-            banks.examples(cohort.films, view, cuts),
-        )
+        validation = banks.examples(study.films.validation, None, cuts)
+        examples = banks.examples(cohort.films, view, cuts)
         for run, trainer in due.items():
             cut = cohort.cuts[run]
             trainer.run_epoch(
@@ -61,7 +65,7 @@ def _train(cohort: Cohort) -> None:
                 _finish(study, run, *training.pop(run))
                 continue
             with atomically(_checkpoint(study, run)) as draft:
-                save_file(trainer.state(), draft)
+                save_tensors(trainer.state(), draft)
                 flush(draft)
         if view >= cohort.views_kept:
             banks.drop(cohort.films, view)
@@ -72,7 +76,7 @@ def _checkpoint(study: Study, run: Run) -> Path:
 
 
 def _start(cohort: Cohort, run: Run) -> tuple[nn.Module, Trainer]:
-    model = build_model(run.blueprint, run.seed).to(cohort.study.device)
+    model = cohort.study.initial(run)
     chain = as_chain(model)
     tail = chain[cohort.cuts[run] :] if len(chain) > 1 else model
     tail.to(memory_format=torch.channels_last)
@@ -91,7 +95,7 @@ def _finish(study: Study, run: Run, model: nn.Module, trainer: Trainer) -> None:
         "best_epoch": trainer.best_epoch,
         "still_improving": trainer.still_improving,
     }
-    _store(study, run, model, history, {"logits": trainer.validation_logits} | trainer.activations)
+    store_run(study, run, {"logits": trainer.validation_logits} | trainer.activations, model, history)
     _checkpoint(study, run).unlink(missing_ok=True)
     loss = min(trainer.validation_loss)
     say(f"Trained {run.name}: validation loss {loss:.3f} at epoch {trainer.best_epoch}.")
@@ -102,20 +106,23 @@ def _fit_svm(cohort: Cohort) -> None:
     model = RbfSvm(run.blueprint)
     fit_svm(model, unbanked(study, run, cohort.films, None), run.order, run.recipe.class_weighting)
     logits = predict(model.to(study.device), unbanked(study, run, study.films.validation, None), 256)
-    history: dict[str, Any] = {
-        "training_loss": [],
-        "validation_loss": [],
-        "best_epoch": None,
-        "still_improving": False,
-    }
-    _store(study, run, model, history, {"logits": logits.cpu()})
+    store_run(study, run, {"logits": logits.cpu()}, model)
     say(f"Fitted {run.name}: {len(model.margins.support)} support vectors.")
 
 
-def _store(
-    study: Study, run: Run, model: nn.Module, history: dict[str, Any], validation: dict[str, Tensor]
+def store_run(
+    study: Study,
+    run: Run,
+    validation: dict[str, Tensor],
+    model: nn.Module | None = None,
+    history: dict[str, Any] = NO_EPOCHS,
 ) -> None:
+    """An audited model stays with its owner, so it has no `model` to store."""
     with study.store.writing(study.training_keys[run]) as folder:
-        save_model(model, run.blueprint, folder / study.weights_of(run).name)
+        if model is not None:
+            digests = pd.concat([study.films.training(run.recipe.films), study.films.validation])["digest"]
+            save_model(model, run.blueprint, folder / study.weights_of(run).name, digests.str[:SEEN_DIGITS])
         write_json(folder / "history.json", history)
-        save_file({name: t.contiguous() for name, t in validation.items()}, folder / "validation.safetensors")
+        save_tensors(
+            {name: t.contiguous() for name, t in validation.items()}, folder / "validation.safetensors"
+        )

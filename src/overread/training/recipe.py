@@ -3,8 +3,6 @@
 from typing import Annotated, Literal
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -12,12 +10,10 @@ from pydantic import (
     PositiveInt,
 )
 
+from overread.settings import Settings
+
 Cap = PositiveInt | Literal["all"]
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Augmentation(Settings):

@@ -1,0 +1,45 @@
+"""What surrounds every command: progress bars, and a message and exit status in place of a traceback."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import typer
+
+from overread.cli.allocator import keep_freed_memory
+from overread.errors import InputError
+
+FAILURE, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def supervised(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+        from overread.progress import shown_on
+
+        keep_freed_memory()
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+        )
+        try:
+            with shown_on(Progress(*columns, console=Console(), transient=True, refresh_per_second=2)):
+                command(**options)
+        except InputError as error:
+            _stop(str(error), BAD_INPUT)
+        except KeyboardInterrupt:
+            _stop("Stopped. Repeat the command to resume.", INTERRUPTED)
+        except OSError as error:
+            _stop(f"{error}. Put that right, and repeat the command to resume.", FAILURE)
+
+    return run
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(status)

@@ -1,0 +1,151 @@
+"""A table of paths and labels, with optional patient, split, mask and metadata columns."""
+
+import posixpath
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+
+from overread.data.folders import image_files, stem_of
+from overread.data.labels import BLANKS, as_classes, as_finding
+from overread.data.listing import SPLIT_NAMES, Listing
+from overread.data.metadata import EXTRA
+from overread.data.patients import kermany_patient
+from overread.data.reading import Reading
+from overread.data.sheets import column, key_of, read_sheet
+from overread.errors import InputError
+
+# By role, groups of usual names. A later group counts only if the table has none of an earlier one.
+USUAL = {
+    "path": (
+        "path filepath imagepath imgpath dicompath",
+        "filename file imagename imagefile image img imageindex imageid",
+    ),
+    "label": ("label labels class classname target diagnosis finding category",),
+    "patient": ("patientid subjectid mrn pid", "patient subject"),
+    "split": ("split subset partition", "set"),
+    "mask": ("mask maskpath maskfile",),
+    "view": ("view viewposition projection",),
+    "sex": ("sex gender patientsex patientgender",),
+    "age": ("age patientage",),
+    "site": ("site hospital institution centre center",),
+    "device": ("device scanner",),
+}
+
+
+def read_label_table(path: Path, reading: Reading) -> Listing:
+    named = reading.columns.model_dump() | {"label": reading.columns.label or reading.finding}
+    wanted = [named["path"]] if named["path"] else " ".join(USUAL["path"]).split()
+    sheet = read_sheet(path, wanted, "a column of paths. Call it path, or give --column path=NAME.")
+    names = {role: named[role] or _usual_name(sheet, role, path) for role in USUAL}
+    if not names["label"]:
+        raise InputError(
+            f"{path} has no label column. Give --column label=NAME, from: {', '.join(sheet.columns)}."
+        )
+    table = pd.DataFrame({role: column(sheet, name, path) for role, name in names.items() if name})
+    table = table.assign(**{EXTRA + name: column(sheet, name, path) for name in reading.columns.metadata})
+    _require_named_patients(sheet, names["patient"], path)
+
+    listing = Listing(path.parent, table)
+    listing = (
+        as_finding(listing, reading.finding, reading, path) if reading.finding else as_classes(listing, path)
+    )
+    table = listing.table.copy()
+    table["path"] = locate(table["path"], path)
+    table["patient"] = (
+        _patients(table["patient"], path) if "patient" in table else table["path"].map(kermany_patient)
+    )
+    table["split"] = _splits(table["split"], path) if "split" in table else ""
+    if "mask" in table:
+        table["mask"] = table["mask"].str.replace("\\", "/")
+    return _each_film_once(listing.with_table(table), path)
+
+
+def locate(cells: pd.Series, source: Path) -> pd.Series:
+    """Paths from the table's folder. A bare name, with or without its ending, may lie in a subfolder."""
+    if (cells == "").any():
+        raise InputError(
+            f"{source}, row {(cells == '').idxmax()}, has no path. Fill it in, or delete the row."
+        )
+    root = source.parent
+    paths = cells.str.replace("\\", "/").map(posixpath.normpath)
+    absent = paths[[not (root / path).is_file() for path in paths]]
+    if absent.empty:
+        return paths
+    known = defaultdict(set)
+    for file in image_files(root):
+        for name in (file.as_posix(), file.name, stem_of(file)):
+            known[_as_windows_sees(name)].add(file.as_posix())
+    matches = absent.map(lambda path: sorted(known[_as_windows_sees(path)]))
+    for row, files in matches.items():
+        if len(files) > 1:
+            raise InputError(
+                f"{source}, row {row}: {absent[row]} could be {files[0]} or {files[1]}. Give its folder too."
+            )
+    if len(absent) == len(paths) and not matches.map(bool).any():
+        raise InputError(
+            f"{source}, row {absent.index[0]}: there is no file {root / absent.iloc[0]}, "
+            "nor any other that the "
+            "table names. Paths must be absolute, or start from the table's own folder."
+        )
+    paths.update(matches[matches.map(bool)].map(min))
+    return paths  # decoding names the files that are still missing
+
+
+def _as_windows_sees(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _usual_name(sheet: pd.DataFrame, role: str, path: Path) -> str | None:
+    for group in USUAL[role]:
+        found = [name for name in sheet.columns if key_of(name) in group.split()]
+        if len(found) > 1:
+            raise InputError(
+                f"{path} has both {found[0]!r} and {found[1]!r}. Choose with --column {role}=NAME."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def _require_named_patients(sheet: pd.DataFrame, found: str | None, path: Path) -> None:
+    """Missing a patient column would let a patient into two splits, so a near miss is not passed over."""
+    usual = " ".join(group for groups in USUAL.values() for group in groups).split()
+    for name in sheet.columns if found is None else ():
+        if key_of(name).startswith(("patient", "subject")) and key_of(name) not in usual:
+            raise InputError(
+                f"{path}: is {name!r} the patient? If so, give --column 'patient={name}'. If not, rename it."
+            )
+
+
+def _patients(cells: pd.Series, path: Path) -> pd.Series:
+    rounded = cells.str.fullmatch(r"\d[.,]\d+E\+\d+")
+    if rounded.any():
+        raise InputError(
+            f"{path}, row {rounded.idxmax()}: a spreadsheet has rounded the patient's id to "
+            f"{cells[rounded].iloc[0]}. "
+            "Format that column as text, and enter the ids again."
+        )
+    return cells.where(~cells.str.casefold().isin(BLANKS), "")
+
+
+def _splits(cells: pd.Series, path: Path) -> pd.Series:
+    splits = cells.str.casefold().map(SPLIT_NAMES)
+    if (cells != "").any() and splits.isna().any():
+        row = splits.isna().idxmax()
+        raise InputError(f"{path}, row {row}, has the split {cells[row]!r}. Use train, validation or test.")
+    return splits.fillna("").astype(str)
+
+
+def _each_film_once(listing: Listing, source: Path) -> Listing:
+    table = listing.table
+    distinct = table.assign(label=table["label"].str.casefold()).drop_duplicates(
+        ["path", "label", "patient", "split"]
+    )
+    if (again := distinct["path"].duplicated()).any():
+        first, second = distinct.index[distinct["path"] == distinct["path"][again].iloc[0]][:2]
+        raise InputError(
+            f"{source}, rows {first} and {second}, disagree about {table['path'][first]}. Keep one of them."
+        )
+    return listing.without(table["path"].duplicated(), "repeated row")

@@ -1,0 +1,146 @@
+"""The user's own torchvision and timm checkpoints, loaded strictly and without running their code."""
+
+import pickle
+import re
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+import torchvision
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from overread.errors import InputError
+
+State = dict[str, Tensor]
+WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "net", "weights")
+EXPORT = (
+    "Export its weights with safetensors.torch.save_model(model, 'weights.safetensors'), and give that file."
+)
+KEYS_SHOWN = 8
+# Old torchvision DenseNets named a layer norm.1 where new ones have norm1.
+OLD_DENSE_LAYER = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(\d)\.")
+
+
+def load_checkpoint(path: Path, arch: str, image_size: int) -> nn.Module:
+    """Builds `arch` with the file's own input channels and outputs. Every key must match."""
+    state, faults = read_state(path), []
+    libraries = [
+        library
+        for library, names in (
+            ("torchvision", torchvision.models.list_models(torchvision.models)),
+            ("timm", timm.list_models()),
+        )
+        if arch.split(".")[0] in names
+    ]
+    if not libraries:
+        raise InputError(f"{arch!r} is neither a torchvision nor a timm model. Give a name such as resnet50.")
+    for library in libraries:
+        model = _build(library, arch, image_size)
+        aligned = _aligned(state, model)
+        _fit_ends(model, aligned)
+        if not (fault := _mismatches(aligned, model.state_dict())):
+            model.load_state_dict(aligned)
+            return model.eval()
+        faults.append((sum(map(len, fault.values())), library, fault))
+    _, library, fault = min(faults, key=lambda each: each[0])
+    lines = [
+        f"  {len(keys)} {kind}: {', '.join(keys[:KEYS_SHOWN])}{', …' * (len(keys) > KEYS_SHOWN)}"
+        for kind, keys in fault.items()
+    ]
+    fix = "Check --arch. For a model with layers of its own, build it in Python and call overread.audit."
+    raise InputError("\n".join([f"{path} does not match {library}'s {arch}:", *lines, fix]))
+
+
+def read_state(path: Path) -> State:
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        # torch's restricted reader builds only tensors and plain containers, and runs nothing from the file.
+        with torch.serialization.safe_globals([Namespace]):
+            saved: Any = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path} holds Python objects, such as a whole model, and loading those could "
+            f"run any code. {EXPORT}"
+        ) from None
+    except (OSError, RuntimeError, EOFError, KeyError, IndexError, SafetensorError) as error:
+        raise InputError(f"{path} is not a readable checkpoint ({str(error)[:100]}). {EXPORT}") from error
+    while isinstance(saved, dict) and (
+        inner := [key for key in WRAPPERS if isinstance(saved.get(key), dict)]
+    ):
+        saved = saved[inner[0]]
+    if not (isinstance(saved, dict) and saved and all(isinstance(value, Tensor) for value in saved.values())):
+        raise InputError(f"{path} has no weights at its top, or under {', '.join(WRAPPERS)}. {EXPORT}")
+    return saved
+
+
+def _build(library: str, arch: str, image_size: int) -> nn.Module:
+    if library == "torchvision":
+        size = {"image_size": image_size} if arch.startswith("vit_") else {}
+        return torchvision.models.get_model(arch.split(".")[0], **size)
+    config = timm.get_pretrained_cfg(arch.split(".")[0])
+    options: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
+    return timm.create_model(arch.split(".")[0], **options)
+
+
+def _ends(model: nn.Module) -> tuple[str, str]:
+    """The names of the first convolution and the last linear layer."""
+    convolutions, linears = (
+        [name for name, layer in model.named_modules() if isinstance(layer, kind)] or [""]
+        for kind in (nn.Conv2d, nn.Linear)
+    )
+    return convolutions[0], linears[-1]
+
+
+def _aligned(state: State, model: nn.Module) -> State:
+    """Less the prefixes of wrappers, with a head that sat in a Sequential put back in its place."""
+    expected = model.state_dict()
+    state = {
+        OLD_DENSE_LAYER.sub(r"\1\2.", key.replace("_orig_mod.", "")): value for key, value in state.items()
+    }
+    while (
+        expected.keys().isdisjoint(state)
+        and len({key.partition(".")[0] for key in state}) == 1
+        and all("." in key for key in state)
+    ):
+        state = {key.partition(".")[2]: value for key, value in state.items()}
+    head = _ends(model)[1]
+    owner = re.sub(r"\.\d+$", "", head)
+    nested = [
+        key
+        for key in state
+        if re.fullmatch(rf"{re.escape(owner)}(\.\d+)*\.(weight|bias)", key) and key not in expected
+    ]
+    if f"{head}.weight" not in state and len({key.rpartition(".")[0] for key in nested}) == 1:
+        state = {
+            f"{head}.{key.rpartition('.')[2]}" if key in nested else key: value
+            for key, value in state.items()
+        }
+    counters = {key: value for key, value in expected.items() if key.endswith("num_batches_tracked")}
+    return counters | state  # older files lack these, and inference never reads them
+
+
+def _fit_ends(model: nn.Module, state: State) -> None:
+    for name, axis in zip(_ends(model), (1, 0), strict=True):
+        layer, saved = model.get_submodule(name), state.get(f"{name}.weight")
+        if saved is not None and isinstance(layer, nn.Conv2d | nn.Linear) and saved.ndim == layer.weight.ndim:
+            shape = list(layer.weight.shape)
+            shape[axis] = saved.shape[axis]
+            layer.weight = nn.Parameter(torch.empty(shape))
+            if layer.bias is not None:
+                layer.bias = nn.Parameter(torch.empty(shape[0]))
+
+
+def _mismatches(state: State, expected: State) -> dict[str, list[str]]:
+    faults = {
+        "missing": [key for key in expected if key not in state],
+        "unexpected": [key for key in state if key not in expected],
+        "of another shape": [
+            key for key in expected if key in state and state[key].shape != expected[key].shape
+        ],
+    }
+    return {kind: keys for kind, keys in faults.items() if keys}

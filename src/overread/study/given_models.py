@@ -1,0 +1,141 @@
+"""The user's own models as runs that need no training."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+
+from overread.errors import InputError
+from overread.explain.prepare import Prepared, unwrap
+from overread.models.blueprint import Blueprint
+from overread.models.checkpoints import load_checkpoint
+from overread.models.inference import frozen_copy
+from overread.models.weights import films_seen, is_study_weights, load_model
+from overread.progress import say
+from overread.study.grid import Run
+from overread.study.spec import ModelSettings, Spec
+from overread.training.recipe import Recipe
+
+SURE = 1e-7  # how near 0 or 1 a squashed output may come before it is turned back into a logit
+
+
+@dataclass(frozen=True)
+class GivenModel:
+    name: str
+    model: nn.Module
+    blueprint: Blueprint | None = None  # which only a study's own weights carry
+    seen: frozenset[str] = frozenset()
+
+
+def load_given(path: Path, spec: Spec) -> GivenModel:
+    if is_study_weights(path):
+        return GivenModel(path.stem, *load_model(path), films_seen(path))
+    if spec.model.arch is None:
+        raise InputError(f"{path} does not say what network it is. Give --arch, such as --arch resnet50.")
+    return GivenModel(path.stem, load_checkpoint(path, spec.model.arch, spec.data.image_size))
+
+
+class InClassOrder(nn.Module):
+    """A model's outputs as logits for the data's classes. One column is the positive class's logit."""
+
+    def __init__(self, model: nn.Module, columns: list[int], squash: str | None) -> None:
+        super().__init__()
+        self.model, self.columns, self.squash = model, columns, squash
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = self.model(inputs).reshape(len(inputs), -1)[:, self.columns]
+        if self.squash == "sigmoid" or (self.squash == "softmax" and len(self.columns) == 1):
+            outputs = outputs.logit(SURE)
+        elif self.squash == "softmax":
+            outputs = outputs.clamp_min(SURE**4).log()
+        # Halved, so that the two differ by the logit.
+        return torch.cat([-outputs, outputs], dim=1) / 2 if len(self.columns) == 1 else outputs
+
+
+def as_runs(given: Sequence[GivenModel], spec: Spec, classes: tuple[str, ...]) -> dict[Run, nn.Module]:
+    runs: dict[Run, nn.Module] = {}
+    for place, each in enumerate(given, start=1):
+        name = each.name if [other.name for other in given].count(each.name) == 1 else f"{each.name}-{place}"
+        model = frozen_copy(unwrap(each.model)).float().cpu()
+        blueprint = each.blueprint or _blueprint(model, spec, classes)
+        if blueprint.image_size != spec.data.image_size:
+            raise InputError(
+                f"{name} takes {blueprint.image_size}-pixel films, not "
+                f"{spec.data.image_size}. Audit it apart."
+            )
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                probe = Prepared(model, blueprint.example())
+        except RuntimeError as error:
+            raise InputError(
+                f"{name} cannot take inputs of shape {tuple(blueprint.example().shape)}: {error}"
+            ) from error
+        if probe.squash:
+            say(f"{name} ends in a {probe.squash}, which is undone to give logits.")
+        columns = _columns(
+            name, model(blueprint.example()).numel(), blueprint, spec.model, classes, probe.squash
+        )
+        run = Run(name, blueprint.model_copy(update={"classes": classes}), "full", Recipe(), place, place)
+        runs[run] = InClassOrder(model, columns, probe.squash).eval()
+    return runs
+
+
+def _blueprint(model: nn.Module, spec: Spec, classes: tuple[str, ...]) -> Blueprint:
+    settings = spec.model
+    first = next((layer for layer in model.modules() if isinstance(layer, nn.Conv2d)), None)
+    channels = settings.channels or (first.weight.shape[1] if first else 3)
+    if channels != 3 and not (settings.mean and settings.std):
+        raise InputError(
+            "A model that does not take three channels has no usual scaling. Give --mean and --std."
+        )
+    mean, std = settings.mean or IMAGENET_DEFAULT_MEAN, settings.std or IMAGENET_DEFAULT_STD
+    if not {len(mean), len(std)} <= {1, channels}:
+        raise InputError(
+            f"--mean and --std need one value, or one for each of the model's {channels} channels."
+        )
+    return Blueprint(
+        arch=settings.arch or type(model).__name__,
+        classes=settings.classes or _usual_order(classes),
+        image_size=spec.data.image_size,
+        mean=tuple(mean) * (channels // len(mean)),
+        std=tuple(std) * (channels // len(std)),
+    )
+
+
+def _usual_order(classes: tuple[str, ...]) -> tuple[str, ...]:
+    """ImageFolder's, which is the alphabet's. A finding that was coded 0 and 1 keeps that order."""
+    return classes if classes[0] == f"No {classes[-1]}" else tuple(sorted(classes))
+
+
+def _columns(
+    name: str,
+    outputs: int,
+    blueprint: Blueprint,
+    settings: ModelSettings,
+    classes: tuple[str, ...],
+    squash: str | None,
+) -> list[int]:
+    if len(classes) == 2 and (outputs == 1 or settings.output is not None):
+        if (settings.output or 0) >= outputs:
+            raise InputError(
+                f"{name} has {outputs} outputs, counted from 0, so there is no output {settings.output}."
+            )
+        say(f"Taking output {settings.output or 0} of {name} as {classes[1]}.")
+        return [settings.output or 0]
+    order = [each.casefold() for each in blueprint.classes]
+    if outputs != len(classes) or squash == "sigmoid":
+        raise InputError(
+            f"{name} has {outputs} outputs that are not one choice among {len(classes)} classes. Name the "
+            "finding's output with --output N."
+        )
+    if sorted(order) != sorted(each.casefold() for each in classes):
+        raise InputError(
+            f"{name} has the classes {', '.join(blueprint.classes)}, and the data has "
+            f"{', '.join(classes)}. Make them agree."
+        )
+    say(f"Taking the outputs of {name} as {', '.join(blueprint.classes)}.")
+    return [order.index(each.casefold()) for each in classes]
