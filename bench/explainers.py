@@ -66,7 +66,7 @@ def edited_for_shap(model):
 
 
 def deep_shap():
-    model, inputs, background = resnet50(), images(20), images(24)
+    model, inputs, background = resnet50(), images(20), images(16)
     explainer = shap.DeepExplainer(edited_for_shap(model), background[:8])
 
     def peer():

@@ -59,7 +59,7 @@ def test_a_study_never_trains_on_them(cli, study_arguments, leaky, tmp_path):
     paths = pd.read_csv(tmp_path / "run/tables/films.csv")["path"]
     assert len(paths) == 95
     assert not paths.str.contains("copy|again|person1_virus_1").any()
-    assert "holds a report on models" in cli("check", leaky, "--out", tmp_path / "run", status=2)
+    assert "belongs to `overread study`" in cli("check", leaky, "--out", tmp_path / "run", status=2)
 
 
 @pytest.mark.parametrize("quality", [40, 75, 95])

@@ -54,6 +54,7 @@ def rows(listing):
         CLEAN.replace("films/a.png", "./Films/A.PNG").replace("é", unicodedata.normalize("NFD", "é")),
         CLEAN.replace(",", ", ").replace("train", '"Training"'),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace(",7,", ",7.0,"),
         CLEAN + CLEAN,
     ],
 )
@@ -104,6 +105,7 @@ def test_flags_name_other_columns(read):
         ("path,label\na,1\nc,0\na,0\n", "rows 2 and 4, disagree"),
         ("path,label,split\na,1,train\nc,0,holdout\n", "row 3, has the split 'holdout'"),
         ("path,label,patient\na,1,1.23457E+11\n", "rounded the patient's id"),
+        ("path,label\na,1\nTotal,1\n", "row 3: there is no file"),
         ("path,label\nelsewhere/a.png,1\n", "row 2: there is no file"),
     ],
 )
@@ -138,7 +140,7 @@ def test_uncertain_and_blank_findings_follow_the_policy_and_are_counted(
 
 
 SPELLINGS = {
-    True: ["1", "1.0", "1,00", "+1", "yes", "Y", "TRUE", "Positive"],
+    True: ["1", "1.0", "1,00", "1.00E+00", "+1", "yes", "Y", "TRUE", "Positive"],
     False: ["0", "0.0", "-0", "no", "N", "False", "neg"],
 }
 spelled = st.booleans().flatmap(

@@ -11,7 +11,6 @@ from torch import nn
 from overread.data.collections import is_mimic
 from overread.data.mnist import is_mnist
 from overread.data.phantoms import write_phantoms
-from overread.data.reading import Reading
 from overread.data.sources import on_disk
 from overread.errors import InputError
 from overread.lungs.mask_files import write_masks
@@ -30,15 +29,16 @@ Model = nn.Module | PathLike
 def study(
     spec: Spec, data: Path, out: Path, masks: Path | None, show_films: bool, reproduces: str | None = None
 ) -> Results:
-    with _held(out, data) as folder:
+    with _held(out, data, "study") as folder:
         run_study(plan_study(spec, data, folder, masks), reproduces=reproduces)
         return write_report(folder, show_films)
 
 
 def dry_run(spec: Spec, data: Path, out: Path, masks: Path | None) -> None:
     _require_outside(out, data)
-    RunFolder(out).require_usable()
-    plan_study(spec, data, RunFolder(out), masks)
+    folder = RunFolder(out, "study")
+    folder.require_usable()
+    plan_study(spec, data, folder, masks)
 
 
 def audit(
@@ -79,19 +79,19 @@ def audit(
             {"positive": own.classes[1]} if len(own.classes) == 2 else {}
         )
         spec = load_spec("audit", flags=merge({"data": known}, spec.changes))
-    with _held(Path(out), Path(data)) as folder:
+    with _held(Path(out), Path(data), "audit") as folder:
         run_study(plan_study(spec, Path(data), folder, _path(masks), given), _path(expect))
         return write_report(folder, show_films)
 
 
 def check(spec: Spec, data: Path, out: Path) -> Results:
-    with _held(out, data) as folder:
+    with _held(out, data, "check") as folder:
         run_check(spec, data, folder)
         return write_report(folder)
 
 
 def demo(out: Path) -> Results:
-    folder, spec = RunFolder(out), load_spec("demo")
+    folder, spec = RunFolder(out, "study"), load_spec("demo")
     films, masks = out / "phantoms", out / "phantom-masks"
     with folder.held():
         write_phantoms(films, masks, DEMO_FILMS, spec.data.image_size)
@@ -107,7 +107,7 @@ def consistency_spec(data: Path, size: str, config: Path | None, flags: Table) -
     preset = f"consistency-{'mnist' if is_mnist(data) else 'chest'}-{size}"
     spec = load_spec(preset, config, flags)
     if is_mimic(data):
-        cohort = load_spec("edema").data.model_dump(include=set(Reading.model_fields) - {"columns"})
+        cohort = load_spec("edema").data.model_dump(include={"finding", "views", "uncertain", "blank"})
         return load_spec(preset, flags=merge({"data": cohort}, spec.changes))
     return spec
 
@@ -118,9 +118,9 @@ def segment(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
 
 
 @contextmanager
-def _held(out: Path, data: Path) -> Iterator[RunFolder]:
+def _held(out: Path, data: Path, kind: str) -> Iterator[RunFolder]:
     _require_outside(out, data)
-    folder = RunFolder(out)
+    folder = RunFolder(out, kind)
     with folder.held():
         yield folder
 

@@ -32,6 +32,7 @@ USUAL = {
     "site": ("site hospital institution centre center",),
     "device": ("device scanner",),
 }
+MISSING_SHOWN = 100
 
 
 def read_label_table(path: Path, reading: Reading) -> Listing:
@@ -52,7 +53,7 @@ def read_label_table(path: Path, reading: Reading) -> Listing:
         as_finding(listing, reading.finding, reading, path) if reading.finding else as_classes(listing, path)
     )
     table = listing.table.copy()
-    table["path"] = locate(table["path"], path)
+    table["path"] = _locate(table["path"], path, reading.skip_unreadable)
     table["patient"] = (
         _patients(table["patient"], path) if "patient" in table else table["path"].map(kermany_patient)
     )
@@ -62,7 +63,7 @@ def read_label_table(path: Path, reading: Reading) -> Listing:
     return _each_film_once(listing.with_table(table), path)
 
 
-def locate(cells: pd.Series, source: Path) -> pd.Series:
+def _locate(cells: pd.Series, source: Path, may_lack: bool) -> pd.Series:
     """Paths from the table's folder. A bare name, with or without its ending, may lie in a subfolder."""
     if (cells == "").any():
         raise InputError(
@@ -83,14 +84,17 @@ def locate(cells: pd.Series, source: Path) -> pd.Series:
             raise InputError(
                 f"{source}, row {row}: {absent[row]} could be {files[0]} or {files[1]}. Give its folder too."
             )
-    if len(absent) == len(paths) and not matches.map(bool).any():
-        raise InputError(
-            f"{source}, row {absent.index[0]}: there is no file {root / absent.iloc[0]}, "
-            "nor any other that the "
-            "table names. Paths must be absolute, or start from the table's own folder."
-        )
-    paths.update(matches[matches.map(bool)].map(min))
-    return paths  # decoding names the files that are still missing
+    found = matches.map(bool).astype(bool)
+    missing = absent[~found]
+    if len(missing) == len(paths) or (len(missing) and not may_lack):
+        lines = [
+            f"  row {row}: there is no file {root / path}"
+            for row, path in missing.iloc[:MISSING_SHOWN].items()
+        ]
+        fix = "Paths must be absolute, or start from the table's folder. --skip-unreadable leaves these out."
+        raise InputError("\n".join([f"{source} names {len(missing):,} files that are missing:", *lines, fix]))
+    paths.update(matches[found].map(min))
+    return paths
 
 
 def _as_windows_sees(name: str) -> str:
@@ -127,7 +131,8 @@ def _patients(cells: pd.Series, path: Path) -> pd.Series:
             f"{cells[rounded].iloc[0]}. "
             "Format that column as text, and enter the ids again."
         )
-    return cells.where(~cells.str.casefold().isin(BLANKS), "")
+    ids = cells.str.upper().str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)  # 12.0 and 12 are one patient
+    return ids.where(~cells.str.casefold().isin(BLANKS), "")
 
 
 def _splits(cells: pd.Series, path: Path) -> pd.Series:

@@ -16,15 +16,21 @@ POSITIVE, NEGATIVE, UNCERTAIN = "positive", "negative", "-1"
 TRUTH = dict.fromkeys(("1", "yes", "y", "true", "pos", POSITIVE), POSITIVE) | dict.fromkeys(
     ("0", "no", "n", "false", "neg", NEGATIVE), NEGATIVE
 )
-WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0+)?")
+NUMBER = re.compile(r"[+-]?\d{1,15}(?:[.,]\d+)?(?:e[+-]?\d\d?)?", re.IGNORECASE)
+
+
+def parse_number(text: str) -> float | None:
+    """With a decimal point or comma, or an exponent, as spreadsheets write them."""
+    return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
 
 
 def parse_label(cell: str) -> str:
-    """One spelling for a number, and "" for a blank."""
+    """One spelling for a whole number, and "" for a blank."""
     text = " ".join(cell.replace("−", "-").split())
     if text.casefold() in BLANKS:
         return ""
-    return str(int(number[1])) if (number := WHOLE_NUMBER.fullmatch(text)) else text
+    number = parse_number(text)
+    return str(int(number)) if number is not None and number.is_integer() else text
 
 
 def parse_labels(cells: pd.Series) -> pd.Series:

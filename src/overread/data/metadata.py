@@ -1,10 +1,12 @@
 """Metadata in a few standard values, which can be grouped by and shown without identifying anyone."""
 
 import re
+import string
 from collections.abc import Callable
 
 import pandas as pd
 
+from overread.data.labels import parse_number
 from overread.data.listing import Listing
 
 FIELDS = ("view", "sex", "age", "site", "device")
@@ -34,9 +36,10 @@ def sex_of(text: str) -> str:
 
 def age_band(text: str) -> str:
     """From years, or from DICOM's 018M."""
-    if not (match := re.fullmatch(r"(\d+)(?:[.,]\d+)? *([dwmy]?)[a-z]*", text.lower())):
+    number = text.lower().rstrip(string.ascii_lowercase)
+    if (value := parse_number(number.strip())) is None or value < 0:
         return ""
-    years = int(match[1]) / UNITS_PER_YEAR.get(match[2], 1)
+    years = value / UNITS_PER_YEAR.get(text.lower()[len(number) :][:1], 1)
     return next(band for least, band in AGE_BANDS if years >= least)
 
 
@@ -65,6 +68,7 @@ def shareable(table: pd.DataFrame) -> pd.DataFrame:
     """The metadata that may stand in a report. Sites and devices are numbered, commonest first."""
     fields = table[[name for name in table if name in FIELDS or str(name).startswith(EXTRA)]].copy()
     for name in {"site", "device"} & set(fields):
+        fields[name] = fields[name].str.casefold()
         known = fields[name][fields[name] != ""].value_counts().index
         fields[name] = fields[name].map(
             {"": ""} | {text: f"{name} {rank}" for rank, text in enumerate(known, start=1)}

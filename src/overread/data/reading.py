@@ -33,3 +33,4 @@ class Reading(Settings):
         Literal["frontal", "all", "pa", "ap"], BeforeValidator(lambda name: str(name).lower())
     ] = "frontal"
     columns: Columns = Columns()
+    skip_unreadable: bool = False

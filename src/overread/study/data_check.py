@@ -6,7 +6,6 @@ from overread.data.classes import number_classes
 from overread.data.listing import SPLITS
 from overread.data.sources import list_films
 from overread.data.splits import groups_of
-from overread.errors import InputError
 from overread.study.checks import check_data, duplicate_rows
 from overread.study.films import decoded
 from overread.study.folder import RunFolder
@@ -17,16 +16,11 @@ from overread.study.tables import film_rows, replace_tables
 
 def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
     """The caller holds the folder."""
-    if folder.results.exists() and folder.read_results()["kind"] != "check":
-        raise InputError(
-            f"{folder.root} holds a report on models, which has these checks in it. Use another --out."
-        )
     listing, _ = decoded(list_films(data, spec.data), spec, folder.store)
     targets, classes = number_classes(listing.table["label"], spec.data.positive, need_positive=False)
     table = listing.table.assign(target=targets, group=groups_of(listing.table))
     splits = {name: part for name in (*SPLITS, "") if len(part := table[table["split"] == name])}
     results = {
-        "kind": "check",
         "checks": check_data(table, mended=False),
         "data": describe_films(listing.with_table(table), classes, splits),
         "settings": spec.model_dump(include={"data"}),

@@ -16,8 +16,10 @@ Results = dict[str, Any]
 
 
 class RunFolder:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    """`kind` is the work that is about to be done in it: study, audit or check. None only reads."""
+
+    def __init__(self, root: Path, kind: str | None = None) -> None:
+        self.root, self.kind = root, kind
         self.marker = root / "overread.json"
         self.report = root / "report.html"
         self.results = root / "results.json"
@@ -29,7 +31,10 @@ class RunFolder:
 
     def require_usable(self) -> None:
         if self.marker.exists():
-            _require_known_format(read_json(self.marker), self.root)
+            marker = read_json(self.marker)
+            _require_known_format(marker, self.root)
+            if self.kind not in (None, marker["kind"]):
+                raise InputError(f"{self.root} belongs to `overread {marker['kind']}`. Use another --out.")
         elif self.root.exists() and (
             not self.root.is_dir()
             or any(not p.name.startswith((".", self.marker.name)) for p in self.root.iterdir())
@@ -48,8 +53,9 @@ class RunFolder:
                 f"Another overread is working in {self.root}. Wait for it, or use another --out."
             ) from None
         with lock:
-            with atomically(self.marker) as draft:
-                write_json(draft, {"format": FORMAT})
+            if not self.marker.exists():
+                with atomically(self.marker) as draft:
+                    write_json(draft, {"format": FORMAT, "kind": self.kind})
             yield
 
     def withdraw_results(self) -> None:
@@ -59,7 +65,9 @@ class RunFolder:
 
     def write_results(self, results: Results) -> None:
         with atomically(self.results) as draft:
-            draft.write_bytes(to_json({"format": FORMAT} | results, indent=1, inf_nan_mode="null"))
+            draft.write_bytes(
+                to_json({"format": FORMAT, "kind": self.kind} | results, indent=1, inf_nan_mode="null")
+            )
 
     def read_results(self) -> Results:
         if not (self.marker.exists() and self.results.exists()):

@@ -44,7 +44,6 @@ def gather_results(study: Study, lungs: LungMasks | None) -> Results:
         (each for each in study.candidates if each.name == advice["candidate"] and not study.given), None
     )
     return {
-        "kind": "audit" if study.given else "study",
         "checks": check_data(study.films.source.table, mended=not study.given),
         "recommendation": advice | {"command": chosen and provenance.full_training_command(study, chosen)},
         "rules": {"findings": RULES, "margins": MARGINS, "alpha": ALPHA},

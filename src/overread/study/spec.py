@@ -33,7 +33,6 @@ class DataSettings(Reading):
     validation_films: Cap = "all"
     test_films: Cap = "all"
     positive: str | None = None
-    skip_unreadable: bool = False
     seed: int = 0
 
 

@@ -4,12 +4,15 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from overread.data.splits import sample
 from overread.measures.intervals import Resampling, ratio
 from overread.study.abilities import methods_of
 from overread.study.attribute import attribute
 from overread.study.context import Study
 from overread.study.explainers import SIGNED
+from overread.study.films import identity
 from overread.study.grid import Candidate, Run
 from overread.study.maps import maps_key, partners, read_maps
 from overread.study.quality import judged_runs, quality_of
@@ -41,9 +44,10 @@ def summarise_quality(study: Study, candidate: Candidate, method: Method) -> dic
 def summarise_agreement(study: Study, candidate: Candidate) -> list[dict[str, Any]]:
     if study.explained.empty:
         return []
-    patients, rows = Resampling(study.explained["group"].to_numpy()), []
+    films = sample(study.explained, study.spec.explain.twin_films, study.spec.data.seed)
+    patients, rows = Resampling(films["group"].to_numpy()), []
     for first, second in combinations(methods_of(study, candidate.repeats[0]), 2):
-        per_run = [_agreement(study, run, first, second) for run in candidate.repeats]
+        per_run = [_agreement(study, run, films, first, second) for run in candidate.repeats]
         estimates = {
             name: patients.estimate(patients.mean(np.array([each[name] for each in per_run])))
             for name in per_run[0]
@@ -52,11 +56,14 @@ def summarise_agreement(study: Study, candidate: Candidate) -> list[dict[str, An
     return rows
 
 
-def _agreement(study: Study, run: Run, first: Method, second: Method) -> dict[str, list[float]]:
-    films, partner = study.explained, partners(study.explained)
+def _agreement(
+    study: Study, run: Run, films: pd.DataFrame, first: Method, second: Method
+) -> dict[str, list[float]]:
+    partner = partners(films)
     key = job_key(
         "agreement",
         maps=[maps_key(study, run, first), maps_key(study, run, second)],
+        films=identity(films),
         partner=partner.tolist(),
     )
     return study.store.ensure_json(
