@@ -18,7 +18,7 @@ from overread.study.runner import plan_study
 from overread.study.spec import load_spec
 from overread.study.train import train_all
 
-SEEDS, EPOCHS, FILMS, VALIDATION_FILMS = 5, 2, 96, 10
+SEEDS, EPOCHS, FILMS, VALIDATION_FILMS = 5, 2, 64, 10
 
 
 def plain_run(model, depth, films, labels, validation, validation_labels):
@@ -49,7 +49,7 @@ def run():
         flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
         flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
         study = plan_study(load_spec("paper", flags=flags), root / "films", RunFolder(root / "run"), None)
-        study = replace(study, pixels=decoded(study.films.source, study.spec, study.store)[1])
+        study = replace(study, pixels=decoded(study.listed, study.spec, study.store)[1])
         ours = seconds(lambda: train_all(study))  # with every checkpoint and weight file written
 
         model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()

@@ -24,6 +24,15 @@ BUILDERS = {
 }
 
 
+class Then(nn.Module):
+    def __init__(self, model, function):
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, x):
+        return self.function(self.model(x))
+
+
 def images(count, seed=0, size=SIZE):
     return torch.randn(count, 3, size, size, generator=torch.Generator().manual_seed(seed))
 

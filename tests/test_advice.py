@@ -37,6 +37,10 @@ def test_a_run_still_improving_is_never_ranked_below_another_on_accuracy():
     assert advise(improving=["frozen"], **levels) == ("inconclusive", "full")
 
 
+def test_lung_share_does_not_lift_a_trailing_model_over_the_one_it_trails():
+    assert advise(improving=["frozen"], frozen=(0.80, 0.5), full=(0.96, 0.4)) == ("inconclusive", "full")
+
+
 def test_two_seeds_settle_nothing():
     assert advise(seeds=2, frozen=(0.8, 0.2), full=(0.99, 0.6))[0] == "inconclusive"
 

@@ -2,12 +2,13 @@ import copy
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import timm
 import torch
 import torchvision
-from networks import enliven, images
+from networks import Then, enliven, images
 from PIL import Image
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
@@ -34,7 +35,7 @@ def prefixed(state, prefix):
     "wrap",
     [
         lambda state: state,
-        lambda state: {"epoch": 3, "state_dict": prefixed(state, "model.")},
+        lambda state: {"epoch": 3, "auc": np.float64(0.9), "state_dict": prefixed(state, "model.")},
         lambda state: {"model": prefixed(state, "module._orig_mod."), "optimizer": {"lr": 0.1}},
         lambda state: {key.replace("fc.", "fc.1."): value for key, value in state.items()},
     ],
@@ -142,15 +143,6 @@ def test_a_studys_weights_need_no_flags_and_are_never_tested_on_their_own_films(
     assert twins == pytest.approx(expected, abs=1e-3)
 
 
-class Heads(nn.Module):
-    def __init__(self, model, function):
-        super().__init__()
-        self.model, self.function = model, function
-
-    def forward(self, x):
-        return self.function(self.model(x))
-
-
 def test_models_in_memory_with_any_head_give_the_same_probabilities(finished, phantoms, tmp_path):
     model, blueprint = ov.load_model(finished / "weights/test_resnet-full-seed0.safetensors")
     before = copy.deepcopy(model.train().state_dict())
@@ -158,7 +150,7 @@ def test_models_in_memory_with_any_head_give_the_same_probabilities(finished, ph
     def probabilities(function, **options):
         feeding = {"size": 64, "mean": blueprint.mean, "std": blueprint.std, "settings": NO_COSTLY_MAPS}
         ov.audit(
-            Heads(model, function),
+            Then(model, function),
             phantoms / "films",
             tmp_path / "run",
             masks=phantoms / "masks",

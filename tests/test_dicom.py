@@ -117,9 +117,9 @@ def test_the_pixel_limit_is_read_from_the_header(tmp_path):
 def test_a_hospital_export_keeps_its_frontal_films(tmp_path):
     files = {
         "DICOMDIR": radiograph(None, SOPClassUID=uid.MediaStorageDirectoryStorage),
-        "normal/P1/IM1": radiograph(STORED, ViewPosition="PA", PatientID="007", PatientAge="018M"),
+        "normal/P1/IM-0001-0001": radiograph(STORED, ViewPosition="PA", PatientID="007", PatientAge="018M"),
         "normal/P1/IM2": radiograph(STORED + 1, ViewPosition="LL"),
-        "normal/P1/IM3": radiograph(STORED + 2, SeriesDescription="Chest Lat"),
+        "normal/P1/IM3": radiograph(STORED + 2, SeriesDescription="CHEST_LAT"),
         "normal/P1/SR1": radiograph(None, SOPClassUID=uid.XRayRadiationDoseSRStorage, Modality="SR"),
         "ill/P2/IM1": radiograph(
             STORED + 3, SeriesDescription="Chest PA and lat", PatientID="7", PatientAge="070Y"
@@ -132,7 +132,7 @@ def test_a_hospital_export_keeps_its_frontal_films(tmp_path):
     listing = list_films(tmp_path)
     assert listing.table[["path", "patient", "age"]].to_numpy().tolist() == [
         ["ill/P2/IM1", "7", "65 and over"],
-        ["normal/P1/IM1", "007", "under 18"],
+        ["normal/P1/IM-0001-0001", "007", "under 18"],
     ]
     assert listing.left_out == {
         "view is not frontal": 2,
@@ -141,6 +141,17 @@ def test_a_hospital_export_keeps_its_frontal_films(tmp_path):
         "DICOM that is not a radiograph": 1,
     }
     assert len(list_films(tmp_path, Reading(views="all")).table) == 4
+
+
+def test_patient_folders_never_pass_for_classes(cli, tmp_path):
+    for index in range(12):
+        save(
+            radiograph(STORED + index, PatientID=str(index % 2)), tmp_path / f"export/DOE_{index % 2}/{index}"
+        )
+    assert "If these folders are patients" in cli(
+        "check", tmp_path / "export", "--out", tmp_path / "run", status=2
+    )
+    assert not (tmp_path / "run/results.json").exists()
 
 
 def test_tags_drive_a_study_and_none_reaches_its_report(cli, phantoms, tmp_path):
@@ -153,7 +164,7 @@ def test_tags_drive_a_study_and_none_reaches_its_report(cli, phantoms, tmp_path)
         }
         tags |= {
             "DeviceSerialNumber": f"SECRET{index % 2}",
-            "ViewPosition": "AP SECRET" if index % 3 else "PA",
+            "ViewPosition": "SECRET AP" if index % 3 else "PA",
         }
         save(
             radiograph(np.asarray(Image.open(png)), 8, **tags),

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from networks import BUILDERS, SIZE, images, network, relative_error
+from networks import BUILDERS, SIZE, Then, images, network, relative_error
 from torch import nn
 
 import overread as ov
@@ -30,15 +30,6 @@ CASES = [
 ]
 every_case = pytest.mark.parametrize(("method", "name"), CASES)
 every_method = pytest.mark.parametrize("method", EXPLAINERS)
-
-
-class Then(nn.Module):
-    def __init__(self, model, function):
-        super().__init__()
-        self.model, self.function = model, function
-
-    def forward(self, x):
-        return self.function(self.model(x))
 
 
 def snapshot(model):

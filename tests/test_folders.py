@@ -48,6 +48,12 @@ def test_splits_inside_class_folders_are_honoured(tmp_path):
     assert read(tmp_path, "label", "split") == [("a", "test"), ("a", "train"), ("b", "train")]
 
 
+def test_masks_kept_beside_the_films_are_not_films(tmp_path):
+    tree(tmp_path, "a/images/1.png", "a/masks/1.png", "b/2.png", "b/2_mask.png", "lung_masks/2.png")
+    assert read(tmp_path, "path") == [("a/images/1.png",), ("b/2.png",)]
+    assert list_films(tmp_path).left_out == {"a mask": 3}
+
+
 def test_kaggles_archive_gives_each_film_once(tmp_path):
     films = ["train/NORMAL/IM-0115-0001.jpeg", "test/PNEUMONIA/person12_virus_3.jpeg"]
     tree(tmp_path, *(f"{top}/{film}" for top in ("chest_xray", "chest_xray/chest_xray") for film in films))
@@ -93,18 +99,18 @@ def test_unclear_classes_need_the_positive_named():
 
 
 def test_masks_are_found_by_stem_or_by_mirrored_folder(tmp_path):
-    tree(tmp_path, "x_mask.png", "a/1.png", "b/1.png")
-    films = [Path(name) for name in ("train/a/x.jpg", "train/a/1.jpg", "train/b/1.jpg", "train/b/y.jpg")]
+    tree(tmp_path, "x_mask.png", "a/1.png", "ba/1.png")
+    films = [Path(name) for name in ("train/a/x.jpg", "train/a/1.jpg", "train/ba/1.jpg", "train/b/y.jpg")]
     assert find_masks(tmp_path, films) == [
         tmp_path / "x_mask.png",
         tmp_path / "a/1.png",
-        tmp_path / "b/1.png",
+        tmp_path / "ba/1.png",
         None,
     ]
     assert [name.as_posix() for name in mask_names(films)] == [
         "x.png",
         "train/a/1.png",
-        "train/b/1.png",
+        "train/ba/1.png",
         "y.png",
     ]
 

@@ -9,6 +9,7 @@ from networks import SIZE, enliven, images, network
 from torch import nn
 
 import overread as ov
+from overread.models.catalogue import build_model, make_blueprint
 from overread.models.ensembles import Ensemble
 
 INPUTS = images(3)
@@ -115,6 +116,15 @@ def test_swin_is_read_channels_last():
 def test_unusable_layers_are_refused(name, layer, message):
     with pytest.raises(ov.InputError, match=message):
         ov.grad_cam(network(name), INPUTS, layer=layer)
+
+
+@pytest.mark.parametrize(
+    ("arch", "message"), [("mlp", "only flattens"), ("hyper-ensemble", "into its batch")]
+)
+def test_models_without_a_grid_of_their_own_are_refused(arch, message):
+    blueprint = make_blueprint(arch, ("a", "b"), 28, 0, 8)
+    with pytest.raises(ov.InputError, match=message):
+        ov.grad_cam(build_model(blueprint), blueprint.example())
 
 
 def test_one_member_never_passes_for_an_ensemble():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from overread.data.folders import image_files
+from overread.data.folders import image_files, is_mask
 from overread.data.labels import as_finding
 from overread.data.listing import SPLIT_NAMES, Listing
 from overread.data.metadata import with_views
@@ -41,7 +41,7 @@ def _read_nih(root: Path, reading: Reading) -> Listing:
     names = column(sheet, "Image Index", path)
     sex = next((name for name in sheet.columns if key_of(name) == "patientsex"), "Patient Gender")
     fields = {"patient": "Patient ID", "view": "View Position", "age": "Patient Age", "sex": sex}
-    on_disk = {file.name: file.as_posix() for file in image_files(root)}
+    on_disk = _nih_files(root, set(names))
     table = pd.DataFrame({role: column(sheet, name, path) for role, name in fields.items()}).assign(
         path=names.map(on_disk).fillna(names),
         label=findings.map(lambda each: "1" if finding in each else "0" if each == ["No Finding"] else ""),
@@ -55,6 +55,20 @@ def _read_nih(root: Path, reading: Reading) -> Listing:
         boxes = _nih_boxes(root, finding)
         table["boxes"] = [boxes.get(name, ()) for name in names]
     return _cohort(root, table, finding, reading, path)
+
+
+def _nih_files(root: Path, names: set[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for file in image_files(root):
+        if (
+            file.name in names
+            and not is_mask(file)
+            and found.setdefault(file.name, file.as_posix()) != file.as_posix()
+        ):
+            raise InputError(
+                f"{root} has both {found[file.name]} and {file}. Move one of their folders out of it."
+            )
+    return found
 
 
 def _nih_boxes(root: Path, finding: str) -> dict[str, tuple[tuple[float, ...], ...]]:

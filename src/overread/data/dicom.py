@@ -14,8 +14,7 @@ from overread.data.grey import LUMA, MAX_PIXELS, TOO_LARGE, UnreadableError, spa
 
 SUFFIXES = (".dcm", ".dicom")
 RADIOGRAPHS = ("CR", "DX", "RG", "DR", "OT", "")  # converters mark their films OT, or nothing
-LATERAL = re.compile(r"\bLAT(ERAL)?\b", re.IGNORECASE)
-FRONTAL = re.compile(r"\b(PA|AP)\b", re.IGNORECASE)
+LATERAL, FRONTAL = {"LAT", "LATERAL", "LL", "RL"}, {"PA", "AP"}
 OPTIONAL = ("RescaleSlope", "RescaleIntercept", "WindowCenter", "WindowWidth", "VOILUTFunction")
 
 
@@ -101,12 +100,14 @@ def dicom_facts(path: Path) -> dict[str, Any]:
         def text(*keywords: str) -> str:
             return " ".join(str(header.get(keyword) or "") for keyword in keywords).strip()
 
-        series = text("SeriesDescription")
-        described = "lateral" if LATERAL.search(series) and not FRONTAL.search(series) else ""
+        words = set(re.findall("[A-Z]+", text("SeriesDescription").upper()))
+        described = "lateral" if words & LATERAL and not words & FRONTAL else ""
+        coded = next((item.get("CodeMeaning") for item in header.get("ViewCodeSequence") or []), "")
         return {
             "unusable": why_unusable(header),
-            "patient": text("PatientID") or text("StudyInstanceUID"),
-            "view": text("ViewPosition") or described,
+            "patient": text("PatientID"),
+            "visit": text("StudyInstanceUID"),
+            "view": text("ViewPosition") or coded or described,
             "sex": text("PatientSex"),
             "age": text("PatientAge"),
             "site": text("InstitutionName"),

@@ -1,6 +1,7 @@
 """Class folders, with or without split folders above them."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -8,10 +9,10 @@ import pandas as pd
 
 from overread.data import dicom, images
 from overread.data.listing import SPLIT_NAMES, Listing
-from overread.data.patients import kermany_patient
 from overread.errors import InputError
 
 SUFFIXES = images.SUFFIXES + dicom.SUFFIXES
+MASK_FOLDER = re.compile(r"(.*[ _-])?masks?", re.IGNORECASE)
 LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "dicomdir")
 LAYOUT = (
     "Put the films in one folder per class, such as DATA/NORMAL/ or DATA/train/NORMAL/, "
@@ -47,16 +48,26 @@ def stem_of(path: Path) -> str:
     return path.stem if path.suffix.lower() in SUFFIXES else path.name
 
 
+def is_mask(path: Path) -> bool:
+    """By its name or its folder's, as collections often keep masks beside their films."""
+    return any(MASK_FOLDER.fullmatch(name) for name in path.parent.parts) or path.stem.lower().endswith(
+        "_mask"
+    )
+
+
 def _is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES or dicom.is_dicom(path)
 
 
 def read_folders(root: Path) -> Listing:
     files = visible_files(root)
-    films = [path for path in files if _is_image(root / path)]
+    pictures = [path for path in files if _is_image(root / path)]
+    films = [path for path in pictures if not is_mask(path)]
     if not films:
         raise InputError(f"{root} holds no images ({', '.join(SUFFIXES)}). {LAYOUT}")
-    left_out = Counter({"not an image file": len(files) - len(films)})
+    left_out = Counter(
+        {"not an image file": len(files) - len(pictures), "a mask": len(pictures) - len(films)}
+    )
     top = Path(os.path.commonpath([path.parent for path in films]))  # an archive's own folder
     if top.name.casefold() in SPLIT_NAMES:
         top = top.parent
@@ -79,5 +90,5 @@ def read_folders(root: Path) -> Listing:
             raise InputError(f"{root / path} is not in one of two or more class folders. {LAYOUT}")
         if len(parts) > 2 and parts[1].casefold() in SPLIT_NAMES and not split:
             split = SPLIT_NAMES[parts[1].casefold()]
-        rows.append((path.as_posix(), parts[0], kermany_patient(path.name), split))
+        rows.append((path.as_posix(), parts[0], "", split))
     return Listing(root, pd.DataFrame(rows, columns=["path", "label", "patient", "split"]), +left_out)

@@ -3,15 +3,15 @@
 import posixpath
 import unicodedata
 from collections import defaultdict
+from itertools import filterfalse
 from pathlib import Path
 
 import pandas as pd
 
-from overread.data.folders import image_files, stem_of
+from overread.data.folders import image_files, is_mask, stem_of
 from overread.data.labels import BLANKS, as_classes, as_finding
 from overread.data.listing import SPLIT_NAMES, Listing
 from overread.data.metadata import EXTRA
-from overread.data.patients import kermany_patient
 from overread.data.reading import Reading
 from overread.data.sheets import column, key_of, read_sheet
 from overread.errors import InputError
@@ -54,9 +54,9 @@ def read_label_table(path: Path, reading: Reading) -> Listing:
     )
     table = listing.table.copy()
     table["path"] = _locate(table["path"], path, reading.skip_unreadable)
-    table["patient"] = (
-        _patients(table["patient"], path) if "patient" in table else table["path"].map(kermany_patient)
-    )
+    listing = listing.with_table(table).without(table["path"] == "", "file is missing")
+    table = listing.table.copy()
+    table["patient"] = _patients(table["patient"], path) if "patient" in table else ""
     table["split"] = _splits(table["split"], path) if "split" in table else ""
     if "mask" in table:
         table["mask"] = table["mask"].str.replace("\\", "/")
@@ -64,7 +64,10 @@ def read_label_table(path: Path, reading: Reading) -> Listing:
 
 
 def _locate(cells: pd.Series, source: Path, may_lack: bool) -> pd.Series:
-    """Paths from the table's folder. A bare name, with or without its ending, may lie in a subfolder."""
+    """Paths from the table's folder. A bare name, with or without its ending, may lie in a subfolder.
+
+    A missing file is refused or, if the table `may_lack` some, becomes "".
+    """
     if (cells == "").any():
         raise InputError(
             f"{source}, row {(cells == '').idxmax()}, has no path. Fill it in, or delete the row."
@@ -75,7 +78,7 @@ def _locate(cells: pd.Series, source: Path, may_lack: bool) -> pd.Series:
     if absent.empty:
         return paths
     known = defaultdict(set)
-    for file in image_files(root):
+    for file in filterfalse(is_mask, image_files(root)):
         for name in (file.as_posix(), file.name, stem_of(file)):
             known[_as_windows_sees(name)].add(file.as_posix())
     matches = absent.map(lambda path: sorted(known[_as_windows_sees(path)]))
@@ -93,7 +96,7 @@ def _locate(cells: pd.Series, source: Path, may_lack: bool) -> pd.Series:
         ]
         fix = "Paths must be absolute, or start from the table's folder. --skip-unreadable leaves these out."
         raise InputError("\n".join([f"{source} names {len(missing):,} files that are missing:", *lines, fix]))
-    paths.update(matches[found].map(min))
+    paths.update(matches.map(lambda files: min(files, default="")))
     return paths
 
 

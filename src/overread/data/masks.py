@@ -51,9 +51,8 @@ def find_masks(folder: Path, films: Sequence[Path]) -> list[Path | None]:
         namesakes[stem_of(film).casefold()].append(film)
 
     def mirrors(mask: Path, film: Path) -> bool:
-        return mask.parent == Path() or film.parent.as_posix().casefold().endswith(
-            mask.parent.as_posix().casefold()
-        )
+        own, films = ([name.casefold() for name in path.parent.parts[::-1]] for path in (mask, film))
+        return films[: len(own)] == own
 
     found: list[Path | None] = []
     for film in films:

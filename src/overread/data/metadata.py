@@ -21,8 +21,8 @@ def view_of(text: str) -> str:
     for pattern, view in (
         (r"|UNKNOWN|N ?A", ""),
         (r"(.* )?(L|LL|RL|LAT|LATERAL)( .*)?", "lateral"),
-        (r"PA( .*)?|POSTERO ?ANTERIOR", "PA"),
-        (r"AP( .*)?|ANTERO ?POSTERIOR", "AP"),
+        (r"(.* )?(PA|POSTERO ?ANTERIOR)( .*)?", "PA"),
+        (r"(.* )?(AP|ANTERO ?POSTERIOR)( .*)?", "AP"),
         (r"FRONT(AL)?", "frontal"),
     ):
         if re.fullmatch(pattern, name):

@@ -7,7 +7,7 @@ KERMANY = re.compile(r"person\d+_(?:bacteria|virus)|(?:NORMAL2-)?IM-\d+|(?:BACTE
 
 
 def kermany_patient(path: str) -> str:
+    """Its films are JPEGs. DICOM viewers also export IM-0001-0001, where the number is a series."""
     name = path.rsplit("/", 1)[-1]
-    # DICOM viewers also export files as IM-0001-0001.dcm, where the number is a series.
-    match = KERMANY.match(name) if not name.lower().endswith(".dcm") else None
+    match = KERMANY.match(name) if name.lower().endswith((".jpeg", ".jpg", ".png")) else None
     return match.group() if match else ""

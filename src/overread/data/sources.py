@@ -15,6 +15,7 @@ from overread.data.listing import Listing
 from overread.data.medmnist import read_medmnist
 from overread.data.metadata import FIELDS, standardised, with_views
 from overread.data.mnist import is_mnist, read_mnist
+from overread.data.patients import kermany_patient
 from overread.data.reading import Reading
 from overread.errors import InputError
 from overread.progress import track
@@ -38,7 +39,8 @@ def list_films(source: Path, reading: Reading | None = None) -> Listing:
     if listing.arrays is not None:
         digests = [hashlib.sha256(array.data).hexdigest() for array in listing.arrays]
         return listing.with_table(listing.table.assign(digest=digests))
-    listing = standardised(with_views(_with_headers(listing), reading.views))
+    if not listing.table.empty:
+        listing = standardised(with_views(_with_headers(listing), reading.views))
     if listing.table.empty:
         reasons = "; ".join(f"{count:,} as {reason}" for reason, count in listing.left_out.items())
         raise InputError(
@@ -68,7 +70,7 @@ def _read(source: Path, reading: Reading) -> Listing:
 
 
 def _with_headers(listing: Listing) -> Listing:
-    """What a table says of a film outranks the film's own tags."""
+    """What a table says of a film outranks its tags, which outrank its name."""
     table, paths = listing.table.copy(), [listing.root / path for path in listing.table["path"]]
     with ThreadPoolExecutor() as pool:
         facts = pd.DataFrame(
@@ -80,6 +82,7 @@ def _with_headers(listing: Listing) -> Listing:
             table[name] = table[name].where(table[name] != "", tags) if name in table else tags
         elif name != "unusable":
             table[name] = facts[name]
+    table["patient"] = table["patient"].where(table["patient"] != "", table["path"].map(kermany_patient))
     listing = listing.with_table(table)
     reasons = facts["unusable"].fillna("") if "unusable" in facts else pd.Series(dtype=str)
     for reason in sorted(set(reasons) - {""}):

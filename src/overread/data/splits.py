@@ -19,7 +19,7 @@ TINY_VALIDATION = 20  # films of its rarest class
 
 
 def split_films(listing: Listing, seed: int) -> Listing:
-    """Fills in missing splits, and adds `group`: films joined by a patient or by being the same picture.
+    """Fills in missing splits, and adds `group`: films joined by a patient, a visit or a picture.
 
     A given split is never moved. A film whose group is also in a later split is left out.
     The table needs a `target` column of class numbers.
@@ -43,17 +43,13 @@ def split_films(listing: Listing, seed: int) -> Listing:
 
 
 def split_for_audit(listing: Listing, seen: Collection[str]) -> Listing:
-    """Nothing is trained, so without a given test split every film is a test film.
+    """Scores the test split or, failing that, films with no split, then validation, then training.
 
-    Groups that hold a digest in `seen`, which a model is known to have learned from, never are.
+    Groups that hold a digest in `seen`, which a model is known to have learned from, are never scored.
     """
     table = listing.table.assign(group=groups_of(listing.table))
-    if not (table["split"] == "test").any():
-        table["split"] = (
-            table["split"].replace("", "test")
-            if (table["split"] == "").any()
-            else table["split"].replace("validation", "test")
-        )
+    scored = next(name for name in ("test", "", "validation", "train") if (table["split"] == name).any())
+    table["split"] = table["split"].replace(scored, "test")
     learned = table["group"].isin(table["group"][table["digest"].str[:SEEN_DIGITS].isin(seen)])
     table.loc[(learned & (table["split"] == "test")) | (table["split"] == ""), "split"] = "train"
     return listing.with_table(table)
@@ -85,10 +81,17 @@ def sample(table: pd.DataFrame, count: int | None, seed: int, balanced: bool = T
 
 def groups_of(table: pd.DataFrame) -> pd.Series:
     """Each group is named after its first digest, which no renaming or reordering changes."""
-    files = pd.factorize(table.get("picture", table["digest"]))[0]
-    patients = len(table) + pd.factorize(table["patient"].where(table["patient"] != "", table["digest"]))[0]
-    links = coo_array((np.ones(len(table)), (files, patients)), shape=(2 * len(table),) * 2)
-    component = connected_components(links, directed=False)[1][files]
+    known = table[[name for name in ("digest", "picture", "patient", "visit") if name in table]].fillna("")
+    # Each film is linked to the first film that has its value.
+    rows, ends = np.arange(len(table)), []
+    for _, values in known.items():
+        firsts = pd.Series(rows).groupby(values.to_numpy()).transform("first").to_numpy()
+        ends.append(np.where(values == "", rows, firsts))
+    links = coo_array(
+        (np.ones(len(ends) * len(rows)), (np.tile(rows, len(ends)), np.concatenate(ends))),
+        shape=(len(rows),) * 2,
+    )
+    component = connected_components(links, directed=False)[1]
     ordered = table["digest"].sort_values()
     return ordered.groupby(pd.Series(component, table.index)).transform("first").reindex(table.index)
 

@@ -42,6 +42,8 @@ def grad_cam(
         raise InputError(f"Grad-CAM takes images [N, C, H, W], not shape {tuple(inputs.shape)}.")
     size = (inputs.shape[2], inputs.shape[3])
     cam = GradCam(prepared, inputs[:1], size, name)
+    if layer is None and cam.patch_grid is None and cam.reads_pooling:
+        raise InputError("Grad-CAM needs a convolution or attention, and this model only flattens its input.")
     given = given_targets(target, len(inputs))
     values, all_logits = torch.empty(len(inputs), *size, dtype=prepared.dtype), []
     for part in chunks(len(inputs), batch_size or batch_size_for(inputs)):
@@ -66,6 +68,7 @@ class GradCam:
     def __init__(self, model: Prepared, example: Tensor, size: Size, layer: str | None = None) -> None:
         self.model, self.size = model, size
         found, self.patch_grid = survey(model, model.place(example))
+        self.reads_pooling = found[0].read_input
         sites: list[Site] = [f"network.{layer}"] if layer else [*found]
         for self.site in sites:
             leaf = model.place(example).requires_grad_()
@@ -73,6 +76,8 @@ class GradCam:
             bypass, gradient = torch.autograd.grad(logits[:, 0].sum(), [leaf, activation], allow_unused=True)
             if gradient is None:
                 raise InputError("No gradient flows from the logits to the layer. Choose another layer.")
+            if len(activation) != len(example):
+                raise InputError("This layer folds members or windows into its batch. Choose another layer.")
             if activation.ndim == 4 and bypass is not None and not layer:
                 raise InputError(
                     "Several branches reach the logits, as in an ensemble. Name one with `layer`."

@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 import torchvision
@@ -21,6 +22,10 @@ EXPORT = (
     "Export its weights with safetensors.torch.save_model(model, 'weights.safetensors'), and give that file."
 )
 KEYS_SHOWN = 8
+# What scripts save beside their weights: their arguments, and scores as NumPy numbers.
+_SCALAR = np.float64().__reduce__()[0]
+PLAIN_VALUES: list[Any] = [Namespace, np.dtype, _SCALAR, (_SCALAR, "numpy.core.multiarray.scalar")]
+PLAIN_VALUES += [type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")]
 # Old torchvision DenseNets named a layer norm.1 where new ones have norm1.
 OLD_DENSE_LAYER = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(\d)\.")
 
@@ -60,7 +65,7 @@ def read_state(path: Path) -> State:
         if path.suffix == ".safetensors":
             return load_file(path)
         # torch's restricted reader builds only tensors and plain containers, and runs nothing from the file.
-        with torch.serialization.safe_globals([Namespace]):
+        with torch.serialization.safe_globals(PLAIN_VALUES):
             saved: Any = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise InputError(

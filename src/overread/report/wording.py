@@ -15,11 +15,11 @@ def headline(results: Results) -> str:
     if results["reproduces"]:
         return "“Agree to Disagree”, run again"
     advice = results["recommendation"]
-    name, first = advice["candidate"], "The simplest" if results["kind"] == "study" else "The first"
+    name = advice["candidate"]
     return {
         "recommended": f"Recommended: {name}",
-        "no real difference": f"No real difference. {first} is {name}",
-        "inconclusive": f"No clear winner yet. Start from {name}",
+        "no real difference": f"No real difference, so {name} will do",
+        "inconclusive": "No clear winner yet",
         "only candidate": f"A second read of {name}",
         "none fit": "No candidate is fit to recommend",
     }[advice["verdict"]]

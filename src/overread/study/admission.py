@@ -26,13 +26,15 @@ PREPROCESSING = (
 )
 
 
-def admit(study: Study) -> None:
+def admit(study: Study, confirmed: bool) -> None:
+    """A model of a rare finding may rightly stay near zero, so `confirmed` predictions excuse that."""
     for run in untrained(study):
         trial = _logits(study, run, sample(study.films.test, TRIAL_FILMS, 0)).softmax(dim=1)
         spread = float((trial.amax(dim=0) - trial.amin(dim=0)).max())
-        if not spread >= CONSTANT:
+        if not (confirmed or spread >= CONSTANT):
             raise InputError(
-                f"{run.name} gives every film nearly the same output (within {spread:.2g}). {PREPROCESSING}"
+                f"{run.name} gives every film nearly the same output (within {spread:.2g}). {PREPROCESSING} "
+                "If they are right, confirm it with --expect."
             )
         validation = study.films.validation
         store_run(

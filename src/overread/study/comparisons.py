@@ -70,6 +70,12 @@ def recommend(names: list[str], comparisons: list[Comparison], unfit: set[str]) 
             "none fit", None, [], ["No candidate tells the classes apart well enough to recommend."]
         )
     reasons += [f"{name} does not tell the classes apart well enough." for name in names if name in unfit]
+    # Not ranked lower while it improves, a candidate that trails on AUC still cannot oust the one it trails.
+    trails = {
+        (each.lower, each.higher)
+        for each in comparisons
+        if each.measure == "auc" and each.outcome == "lower one still improving"
+    }
     for measure in ("auc", "lung_share"):
         between = [
             each for each in comparisons if each.measure == measure and {each.higher, each.lower} <= set(left)
@@ -77,11 +83,12 @@ def recommend(names: list[str], comparisons: list[Comparison], unfit: set[str]) 
         reasons += [
             _sentence(each) for each in between if each.outcome in ("better", "lower one still improving")
         ]
-        left = [
-            name
-            for name in left
-            if not any(each.lower == name and each.outcome == "better" for each in between)
-        ]
+        beaten = {
+            each.lower
+            for each in between
+            if each.outcome == "better" and (each.higher, each.lower) not in trails
+        }
+        left = [name for name in left if name not in beaten]
 
     if len(left) == 1:
         return _advice("recommended" if len(names) > 1 else "only candidate", left[0], left, reasons)
@@ -93,8 +100,9 @@ def recommend(names: list[str], comparisons: list[Comparison], unfit: set[str]) 
         widest: dict[str, float] = {}
         for each in open_pairs:
             widest[each.measure] = max(widest.get(each.measure, 0), each.difference.high)
+        measures = " or ".join(SPOKEN[measure] for measure in widest)
         gaps = " or ".join(f"{gap:.3f} in {SPOKEN[measure]}" for measure, gap in widest.items())
-        reasons.append(f"No real difference shows between {listed}, and {left[0]} comes first.")
+        reasons.append(f"No real difference in {measures} shows between {listed}.")
         reasons.append(f"A gap of up to {gaps} could be hidden by chance.")
         return _advice(
             "no real difference" if len(left) == len(names) else "recommended", left[0], left, reasons
@@ -105,10 +113,8 @@ def recommend(names: list[str], comparisons: list[Comparison], unfit: set[str]) 
         )
     if "undefined" in outcomes:
         reasons.append("A measure is undefined for some candidates, so they cannot be compared.")
-    # A candidate that trails on AUC is not ruled out while it improves, but nor is it the one to train next.
-    trailing = {each.lower for each in open_pairs if each.outcome == "lower one still improving"}
-    choice = next(name for name in left if name not in trailing)
-    reasons.append(f"The study cannot settle between {listed}. {choice} is the first that trails no other.")
+    choice = next(name for name in left if not any((name, other) in trails for other in left))
+    reasons.append(f"The study cannot settle between {listed}.")
     return _advice("inconclusive", choice, left, reasons)
 
 

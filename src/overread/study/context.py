@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from overread.data.listing import Listing
 from overread.data.splits import sample
 from overread.devices import choose_device
 from overread.models.blueprint import Blueprint
@@ -26,6 +27,7 @@ from overread.study.store import job_key
 @dataclass
 class Study:
     spec: Spec
+    listed: Listing  # before decoding
     films: Films
     folder: RunFolder
     masks: Path | None = None

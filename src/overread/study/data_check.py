@@ -5,7 +5,8 @@ from pathlib import Path
 from overread.data.classes import number_classes
 from overread.data.listing import SPLITS
 from overread.data.sources import list_films
-from overread.data.splits import groups_of
+from overread.data.splits import FEWEST_PER_CLASS, groups_of
+from overread.errors import InputError
 from overread.study.checks import check_data, duplicate_rows
 from overread.study.films import decoded
 from overread.study.folder import RunFolder
@@ -19,6 +20,13 @@ def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
     listing, _ = decoded(list_films(data, spec.data), spec, folder.store)
     targets, classes = number_classes(listing.table["label"], spec.data.positive, need_positive=False)
     table = listing.table.assign(target=targets, group=groups_of(listing.table))
+    if (patients := table.groupby("target")["group"].nunique()).min() < FEWEST_PER_CLASS:
+        # An export's patient folders would pass for classes, and their names would stand in the report.
+        raise InputError(
+            f"The class {classes[int(patients.argmin())]} has films of {patients.min()} "
+            "patients, and a class needs "
+            f"{FEWEST_PER_CLASS}. If these folders are patients, give a table of paths and labels."
+        )
     splits = {name: part for name in (*SPLITS, "") if len(part := table[table["split"] == name])}
     results = {
         "checks": check_data(table, mended=False),

@@ -37,8 +37,8 @@ def estimate_cost(study: Study) -> Cost:
     to_train, to_evaluate = untrained(study), unevaluated(study)
     explaining = {run: _explaining_passes(study, run) for run in study.runs}
     cost, scratch = Cost(len(to_train)), 0.0
-    if pixels_key(study.films.source, study.spec) not in study.store:
-        cost.disk_bytes += len(study.films.listing.table) * study.spec.data.image_size**2
+    if pixels_key(study.listed, study.spec) not in study.store:
+        cost.disk_bytes += len(study.listed.table) * study.spec.data.image_size**2
     timings: dict[str, list[float]] = {}
     for cohort in cohorts_of(study, [run for run in study.runs if run in to_evaluate or explaining[run]]):
         if (arch := cohort.runs[0].blueprint.arch) not in timings:

@@ -23,7 +23,7 @@ from overread.training.recipe import Cap
 class Films:
     """`train` is in sampling order, so a recipe's cap takes its start. `test` is in random order."""
 
-    source: Listing  # as it was read, with class numbers
+    source: Listing  # with class numbers, and its splits as they were given
     listing: Listing  # with classes, splits and pseudonyms, less the films that would leak
     classes: tuple[str, ...]
     train: pd.DataFrame

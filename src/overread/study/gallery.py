@@ -170,7 +170,7 @@ class Gallery:
         rows = []
         for each in self.study.candidates:
             twins = next(iter(each.twins.values()), [])[:2]
-            if twins[:1] != each.repeats[:1]:
+            if self.study.given and twins[:1] != each.repeats:
                 continue  # audited twins are shown once, under the first of them
             for method in methods_of(self.study, twins[0])[:2] if len(twins) == 2 else []:
                 likeness = compare_twins(self.study, twins[0], twins[1], method)["rank_correlation"]

@@ -99,16 +99,12 @@ def _blueprint(model: nn.Module, spec: Spec, classes: tuple[str, ...]) -> Bluepr
         )
     return Blueprint(
         arch=settings.arch or type(model).__name__,
-        classes=settings.classes or _usual_order(classes),
+        # ImageFolder numbers classes by the alphabet. A finding keeps the order of its codes.
+        classes=settings.classes or (classes if spec.data.finding else tuple(sorted(classes))),
         image_size=spec.data.image_size,
         mean=tuple(mean) * (channels // len(mean)),
         std=tuple(std) * (channels // len(std)),
     )
-
-
-def _usual_order(classes: tuple[str, ...]) -> tuple[str, ...]:
-    """ImageFolder's, which is the alphabet's. A finding that was coded 0 and 1 keeps that order."""
-    return classes if classes[0] == f"No {classes[-1]}" else tuple(sorted(classes))
 
 
 def _columns(
@@ -123,6 +119,10 @@ def _columns(
         if (settings.output or 0) >= outputs:
             raise InputError(
                 f"{name} has {outputs} outputs, counted from 0, so there is no output {settings.output}."
+            )
+        if settings.classes and settings.classes[-1].casefold() != classes[1].casefold():
+            raise InputError(
+                f"One output is the logit of the positive class. Give --positive {settings.classes[-1]}."
             )
         say(f"Taking output {settings.output or 0} of {name} as {classes[1]}.")
         return [settings.output or 0]

@@ -91,4 +91,7 @@ def _candidate(spec: Spec, classes: tuple[str, ...], arch: str, depth: Depth) ->
         "dropout": [run(dropout=rate) for rate in spec.dropout_rates] * (arch not in WITHOUT_DROPOUT),
     }
     chosen: dict[str, list[Run]] = {kind: runs for kind, runs in twins.items() if kind in spec.vary and runs}
-    return Candidate(name, arch, depth, next(iter(chosen.values()), [run()]), chosen)
+    repeats = next(
+        (runs for kind, runs in chosen.items() if kind != "dropout"), [run()]
+    )  # rates are not seeds
+    return Candidate(name, arch, depth, repeats, chosen)

@@ -39,6 +39,13 @@ def given_masks(study: Study) -> list[Path | None] | None:
     """The user's mask of each test film, from --masks or else from their table. None if they gave none."""
     listing, test = study.films.source, study.films.test
     if study.masks:
+        if any(
+            (listing.root / path).absolute().is_relative_to(study.masks.absolute()) for path in test["path"]
+        ):
+            raise InputError(
+                f"The files in --masks {study.masks} were read as films too. Keep masks in a folder of their "
+                "own, outside the data or named masks."
+            )
         found = find_masks(study.masks, [Path(path) for path in listing.table["path"]])
         paths = pd.Series(found, listing.table.index, dtype=object)[test.index].tolist()
     elif "mask" in test:

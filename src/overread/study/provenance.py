@@ -16,7 +16,6 @@ from overread.study.lung_masks import LungMasks
 from overread.study.spec import Table, as_assignments
 
 PACKAGES = ("overread", "torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow")
-FLAGS = ("arch", "depth", "seeds")
 
 
 def describe_films(
@@ -97,10 +96,25 @@ def full_training_command(study: Study, candidate: Candidate) -> str:
 
 def _command(study: Study, changes: Table) -> str:
     words = ["overread", "study", "DATA", "--out", "DIR", "--preset", study.spec.preset]
+    if study.spec.preset.startswith("consistency-"):
+        words = [
+            "overread",
+            "reproduce",
+            "consistency",
+            "DATA",
+            "--out",
+            "DIR",
+            "--preset",
+            study.spec.preset.split("-")[-1],
+        ]
     if study.given:
         words = ["overread", "audit", "CHECKPOINTS", "--data", "DATA", "--out", "DIR"]
     words += ["--masks", "MASKS"] * bool(study.masks)
     for assignment in as_assignments(changes):
         key, _, value = assignment.partition("=")
-        words += [f"--{key}", value] if key in FLAGS else ["--set", assignment]
+        words += (
+            [f"--{key}", value]
+            if key in ("arch", "seeds") or (key == "depth" and words[1] == "study")
+            else ["--set", assignment]
+        )
     return shlex.join(words)

@@ -37,9 +37,8 @@ def quality_key(study: Study, run: Run, method: Method) -> str:
     settings = study.spec.explain.model_dump(
         include={"quality_films", "quality_draws", "explanation_accuracy"}
     )
-    return job_key(
-        "quality", **method_inputs(study, run, method), **settings, films=identity(study.explained)
-    )
+    films = [identity(study.explained), study.explained["group"].tolist()]
+    return job_key("quality", **method_inputs(study, run, method), **settings, films=films)
 
 
 def quality_of(study: Study, run: Run, method: Method) -> dict[str, Any]:

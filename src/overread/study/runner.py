@@ -18,7 +18,7 @@ from overread.study.attribute import attribute
 from overread.study.context import Study
 from overread.study.estimate import Cost, estimate_cost, require_room
 from overread.study.evaluate import evaluate_all
-from overread.study.films import arrange, decoded
+from overread.study.films import arrange, decoded, pixels_key
 from overread.study.folder import RunFolder
 from overread.study.gallery import Gallery
 from overread.study.given_models import GivenModel, as_runs
@@ -42,8 +42,11 @@ def plan_study(
             "The [model] settings describe a model to audit. A study makes its own, so remove them."
         )
     seen = frozenset[str]().union(*(each.seen for each in given)) if given else None
-    films = arrange(list_films(data, spec.data), spec.data, seen)
-    study = Study(spec, films, folder, masks, given=as_runs(given, spec, films.classes))
+    listed = list_films(data, spec.data)
+    # Decoding finds unreadable films and near duplicates, which move the split. Once known, they count.
+    known = decoded(listed, spec, folder.store)[0] if pixels_key(listed, spec) in folder.store else listed
+    films = arrange(known, spec.data, seen)
+    study = Study(spec, listed, films, folder, masks, given=as_runs(given, spec, films.classes))
     given_masks(study)
     cost = estimate_cost(study)
     require_room(study, cost)
@@ -72,7 +75,7 @@ def _announce(study: Study, cost: Cost) -> None:
 def run_study(study: Study, expect: Path | None = None, **extras: Any) -> None:
     """Runs a planned study, in a folder that the caller holds. `extras` go into the results as they are."""
     folder = study.folder
-    readable, pixels = decoded(study.films.source, study.spec, folder.store)
+    readable, pixels = decoded(study.listed, study.spec, folder.store)
     study = replace(study, films=arrange(readable, study.spec.data, study.films.audit_seen), pixels=pixels)
     extras = {
         "synthetic": False,
@@ -81,7 +84,7 @@ def run_study(study: Study, expect: Path | None = None, **extras: Any) -> None:
     } | extras
     lungs = lung_masks(study)
     if study.given:
-        admit(study)
+        admit(study, confirmed=expect is not None)
     else:
         train_all(study)
     evaluate_all(study)

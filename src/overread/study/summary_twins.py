@@ -47,7 +47,8 @@ def _consistency(study: Study, runs: list[Run], method: Method) -> dict[str, Any
     separabilities = separability_of(accuracy[:, 0])
     summary: dict[str, Any] = {
         "twins": len(runs),
-        "films": len(films),
+        "films": int(np.isfinite(stacked("rank_correlation")).sum(axis=1).min()),
+        "films_drawn": len(films),
         "consistency": 1 - separabilities.mean(),
         "null_consistency": 1 - separability_of(null).mean(),
         "published_consistency": 1 - stacked("published").mean(),
