@@ -2,11 +2,13 @@
 
 import copy
 import functools
+import os
 
 import shap
 import timm
 import torch
 from captum.attr import IntegratedGradients, LayerAttribution, LayerGradCam
+from memory import gigabytes_of
 from pytorch_grad_cam import GradCAM
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 from timing import seconds, show
@@ -66,18 +68,23 @@ def edited_for_shap(model):
 
 
 def deep_shap():
-    model, inputs, background = resnet50(), images(20), images(16)
-    explainer = shap.DeepExplainer(edited_for_shap(model), background[:8])
-
-    def peer():
-        explainer.shap_values(inputs[:1], ranked_outputs=1, check_additivity=False)
-
-    theirs, pairs = seconds(peer, 2) / 8, len(inputs) * len(background)
+    """A study explains 20 films at once, however many it has. Memory is also watched with 100 backgrounds."""
+    model, inputs, background = resnet50(), images(20), images(100)
     compiling = seconds(lambda: ov.deep_shap(model, inputs[:1], background[:2], fused=True))
-    print(f"Compiling the fused kernel, once: {compiling:.0f} s")
-    for name, fused, goal in (("DeepSHAP", True, 5), ("DeepSHAP with no compiler", False, 4)):
-        ours = seconds(lambda fused=fused: ov.deep_shap(model, inputs, background, fused=fused)) / pairs
-        show(name, "image and background", ours, "shap", theirs, goal)
+    with gigabytes_of(os.getpid()) as readings:
+        ours = seconds(lambda: ov.deep_shap(model, inputs, background[:32], fused=True)) / (20 * 32)
+        result = ov.deep_shap(model, inputs[:2], background, fused=True)
+    explainer = shap.DeepExplainer(edited_for_shap(model), background[:8])  # it cannot hold 100
+    theirs = (
+        seconds(lambda: explainer.shap_values(inputs[:1], ranked_outputs=1, check_additivity=False), 2) / 8
+    )
+    show("DeepSHAP", "image and background", ours, "shap", theirs, 5)
+    print(
+        f"  after {compiling:.0f} s of compiling; peak memory {max(readings, default=0):.2f} GB, goal under 4"
+    )
+    print(f"  largest relative residual {(result.residual / result.change).abs().max():.1e}")
+    plain = seconds(lambda: ov.deep_shap(model, inputs[:12], background[:16], fused=False)) / (12 * 16)
+    show("DeepSHAP with no compiler", "image and background", plain, "shap", theirs, 4)
 
 
 def integrated_gradients():

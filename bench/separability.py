@@ -20,20 +20,30 @@ def field(count, cells):
     return F.interpolate(torch.randn(count, 1, cells, cells), 224, mode="bilinear")[:, 0]
 
 
-def scikit_learn(first, second):
+def scikit_learn(first, second, tolerance):
     rows = StandardScaler().fit_transform(normalize(np.concatenate([first, second]).reshape(2 * FILMS, -1)))
     twin, folds = np.repeat([0, 1], FILMS), PredefinedSplit(np.tile(folds_of(np.arange(FILMS)), 2))
-    return (cross_val_predict(LogisticRegression(max_iter=1000), rows, twin, cv=folds) == twin).mean()
+    return (
+        cross_val_predict(LogisticRegression(tol=tolerance, max_iter=1000), rows, twin, cv=folds) == twin
+    ).mean()
 
 
 def run():
     torch.manual_seed(0)
     shared = field(FILMS, 56)  # each twin adds a faint habit of its own, and noise
     twins = [(shared + 0.03 * field(1, 56) + 0.5 * field(FILMS, 112)).numpy() for _ in range(TWINS)]
-    pairs, ours, theirs = list(combinations(twins, 2)), [], []
+    pairs = list(combinations(twins, 2))
+
+    def timed(accuracy, **options):
+        found = []
+        return seconds(lambda: found.extend(accuracy(*pair, **options) for pair in pairs)) / len(
+            pairs
+        ), np.array(found)
+
     ov.separability(twins[0][:10], twins[1][:10])
-    our_time = seconds(lambda: ours.extend(ov.separability(*pair).accuracy for pair in pairs))
-    their_time = seconds(lambda: theirs.extend(scikit_learn(*pair) for pair in pairs))
-    show("Separability", "pair", our_time / len(pairs), "scikit-learn", their_time / len(pairs), 10)
-    gap = np.abs(np.subtract(ours, theirs)).max()
-    print(f"  mean accuracy {np.mean(ours):.3f} against {np.mean(theirs):.3f}; largest gap {gap:.3f}")
+    our_time, ours = timed(lambda *pair: ov.separability(*pair).accuracy)
+    for tolerance in (1e-4, 1e-7):  # its default, which stops short of the optimum, and converged
+        their_time, theirs = timed(scikit_learn, tolerance=tolerance)
+        show("Separability", "pair", our_time, f"scikit-learn at tol={tolerance:g}", their_time, 10)
+        gap = np.abs(ours - theirs).max()
+        print(f"  mean accuracy {ours.mean():.3f} against {theirs.mean():.3f}; largest gap {gap:.3f}")

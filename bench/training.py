@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from timing import seconds, show
 from torchvision.transforms import v2
 
+from overread.cli.allocator import keep_freed_memory
 from overread.data.phantoms import write_phantoms
 from overread.study.films import decoded
 from overread.study.folder import RunFolder
@@ -18,7 +19,7 @@ from overread.study.runner import plan_study
 from overread.study.spec import load_spec
 from overread.study.train import train_all
 
-SEEDS, EPOCHS, FILMS, VALIDATION_FILMS = 5, 2, 64, 10
+SEEDS, EPOCHS, FILMS, VALIDATION_FILMS = 5, 2, 128, 10
 
 
 def plain_run(model, depth, films, labels, validation, validation_labels):
@@ -50,14 +51,19 @@ def run():
         flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
         study = plan_study(load_spec("paper", flags=flags), root / "films", RunFolder(root / "run"), None)
         study = replace(study, pixels=decoded(study.listed, study.spec, study.store)[1])
-        ours = seconds(lambda: train_all(study))  # with every checkpoint and weight file written
-
         model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()
         data = [
             read(films)
             for films in (study.films.train, study.films.validation)
             for read in (study.images, study.labels)
         ]
-        theirs = seconds(lambda: [plain_run(copy.deepcopy(model), each.depth, *data) for each in study.runs])
+        # Plain runs share nothing, so every seed costs what the first does.
+        theirs = SEEDS * seconds(
+            lambda: [plain_run(copy.deepcopy(model), each.depth, *data) for each in study.candidates]
+        )
+        keep_freed_memory()  # as `overread study` does
+        ours = seconds(
+            lambda: train_all(study)
+        )  # all ten runs, with every checkpoint and weight file written
     passes = len(study.runs) * EPOCHS * FILMS
     show("Training", "film, epoch and run", ours / passes, "a plain loop", theirs / passes, 3.5)

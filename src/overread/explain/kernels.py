@@ -26,7 +26,7 @@ def fused_relu_backward(device: torch.device, dtype: torch.dtype) -> Kernel:
         if r.ndim != 4 or len(r) < 2 or r[0].numel() < 2:
             return relu_backward(gradient, x, r)
         rows = [t.permute(0, 2, 3, 1).reshape(len(t), -1).detach() for t in (gradient, x, r)]
-        return compiled(*rows).view(len(r), *r.shape[2:], r.shape[1]).permute(0, 3, 1, 2)
+        return compiled(*rows).view(len(r), *r.shape[2:], r.shape[1]).permute(0, 3, 1, 2).data
 
     trial = [torch.ones(rows, 16, 32, 32, device=device, dtype=dtype) for rows in (3, 1, 3)]
     try:

@@ -115,7 +115,12 @@ class _ApplyRule(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         passed = ctx.rule.backward(gradient, ctx.rule.image, ctx.rule.background)
-        return None, None, *(each.reshape(shape) for each, shape in zip(passed, ctx.shapes, strict=True))
+        # A view would stop autograd from adding a residual branch's gradient in place.
+        shaped = (
+            each if each.shape == shape else each.reshape(shape)
+            for each, shape in zip(passed, ctx.shapes, strict=True)
+        )
+        return None, None, *shaped
 
 
 RULE_NODE = f"{_ApplyRule.__name__}Backward"

@@ -7,7 +7,9 @@ from torch import Tensor
 from overread.arrays import chunks
 
 MATRIX_VALUES = 2**23  # for the linear systems that are solved at once
-STEPS, HALVINGS, CONVERGED = 100, 30, 1e-4
+STEPS, CONVERGED = 100, 1e-4
+# Newton's own step is far too short while maps separate cleanly, and can be too long when they do not.
+STRIDES = torch.tensor([1, 1.5, 2.5, 4, 1 / 2, 1 / 8, 1 / 64, 1 / 1024], dtype=torch.float64)[:, None, None]
 
 
 def fitted_scores(gram: Tensor, labels: Tensor, trains: Tensor) -> Tensor:
@@ -23,30 +25,24 @@ def fitted_scores(gram: Tensor, labels: Tensor, trains: Tensor) -> Tensor:
 def _fit(gram: Tensor, labels: Tensor, trains: Tensor) -> Tensor:
     problems, n = labels.shape
 
-    def evaluate(solution: Tensor) -> tuple[Tensor, Tensor]:
-        kernel_part = solution[:, :n] @ gram
-        scores = kernel_part + solution[:, n:]
-        loss = F.binary_cross_entropy_with_logits(scores, labels, trains, reduction="none")
-        return scores, (loss + solution[:, :n] * kernel_part / 2).sum(dim=1)
-
     solution = gram.new_zeros(problems, n + 1)  # α, then the intercept
-    scores, objective = evaluate(solution)
+    scores = gram.new_zeros(problems, n)
     system = gram.new_zeros(problems, n + 1, n + 1)
     system[:, n, :n] = 1  # a free intercept means Σα = 0
     for _ in range(STEPS):
         probability = scores.sigmoid()
         curvature = trains * probability * (1 - probability)
-        system[:, :n, :n] = curvature[:, :, None] * gram + torch.eye(n)
+        torch.mul(curvature[:, :, None], gram, out=system[:, :n, :n]).diagonal(dim1=1, dim2=2).add_(1)
         system[:, :n, n] = curvature
         wanted = F.pad(trains * (labels - probability) + curvature * scores, (0, 1))
-        step, before = torch.linalg.solve(system, wanted) - solution, scores
-        for _ in range(HALVINGS):
-            scores, reached = evaluate(solution + step)
-            worse = reached > objective + 1e-10
-            if not worse.any():
-                break
-            step[worse] /= 2
-        solution, objective = solution + step, reached
-        if (scores - before).abs().max() < CONVERGED:
+        step = torch.linalg.solve(system, wanted) - solution
+        move = step[:, :n] @ gram + step[:, n:]
+        tried, reached = solution + STRIDES * step, scores + STRIDES * move
+        loss = (
+            trains * F.softplus(reached * (1 - 2 * labels)) + tried[..., :n] * (reached - tried[..., n:]) / 2
+        )
+        best = loss.sum(dim=2).argmin(dim=0), torch.arange(problems)
+        solution, scores = tried[best], reached[best]
+        if move.abs().max() < CONVERGED:
             break
     return scores

@@ -69,7 +69,7 @@ def separability(
     """
     a, b = _as_rows(maps_a, maps_b)
     groups, classes = _per_film(groups, np.arange(len(a))), _per_film(classes, np.zeros(len(a)))
-    norms = torch.stack([torch.linalg.vector_norm(maps, dim=1, dtype=torch.float64) for maps in (a, b)])
+    norms = torch.stack([torch.linalg.vector_norm(maps, dim=1) for maps in (a, b)])
     scored = (norms > 0).all(dim=0).numpy()
     correct = np.full((1 + permutations, len(a)), np.nan)
     for kind in np.unique(classes):
@@ -118,13 +118,10 @@ def _as_rows(maps_a: ArrayLike, maps_b: ArrayLike) -> tuple[Tensor, Tensor]:
         raise InputError(
             f"The twins' maps must have one shape [N, ...], not {tuple(a.shape)} and {tuple(b.shape)}."
         )
-    if not (a.sum().isfinite() and b.sum().isfinite()) and not (a.isfinite().all() and b.isfinite().all()):
+    if not (a.sum() + b.sum()).isfinite() and not (a.isfinite().all() and b.isfinite().all()):
         raise InputError("The maps hold NaN or infinity.")
-    return (
-        (a.flatten(1), b.flatten(1))
-        if a.is_floating_point()
-        else (a.flatten(1).float(), b.flatten(1).float())
-    )
+    precision = torch.promote_types(a.dtype, torch.float32)
+    return a.flatten(1).to(precision), b.flatten(1).to(precision)
 
 
 def _per_film(given: ArrayLike | None, default: np.ndarray) -> np.ndarray:
@@ -135,18 +132,27 @@ def _per_film(given: ArrayLike | None, default: np.ndarray) -> np.ndarray:
 
 
 def _standardised_gram(a: Tensor, b: Tensor, films: np.ndarray, scales: Tensor) -> Tensor:
-    """Standardising never sees which twin made a map, so doing it once for all folds leaks nothing."""
-    gram = torch.zeros(len(scales), len(scales), dtype=torch.float64)
-    rows = torch.from_numpy(films)
-    for pixels in chunks(a.shape[1], 1024):
-        block = torch.cat([a[:, pixels].index_select(0, rows), b[:, pixels].index_select(0, rows)]).double()
-        block *= scales[:, None]
-        mean = block.mean(dim=0)
-        block -= mean
-        deviation = block.square().mean(dim=0).sqrt()
-        block *= torch.where(deviation > 1e-6 * mean.abs(), 1 / deviation, 0)
-        gram.addmm_(block, block.T)
-    return gram
+    """Standardising never sees which twin made a map, so doing it once for all folds leaks nothing.
+
+    The products are taken of each film's sum and difference, so float32 keeps even a faint difference.
+    """
+    count, rows = len(films), torch.from_numpy(films)
+    scale_a, scale_b = scales.to(a.dtype)[:, None].split(count)
+    products = torch.zeros(2 * count, 2 * count, dtype=torch.float64)
+    for pixels in chunks(a.shape[1], 2048):
+        first, second = (
+            a[:, pixels].index_select(0, rows).mul_(scale_a),
+            b[:, pixels].index_select(0, rows).mul_(scale_b),
+        )
+        block = torch.empty(2 * count, first.shape[1], dtype=torch.float32)
+        mean = torch.add(first, second, out=block[:count]).mean(dim=0)
+        torch.sub(first, second, out=block[count:])
+        block[:count] -= mean
+        deviation = (block.square().sum(dim=0) / count).sqrt()
+        block *= torch.where(deviation > 1e-5 * mean.abs(), 1 / deviation, 0)
+        products += block @ block.T
+    to_twins = torch.kron(products.new_tensor([[1, 1], [1, -1]]), torch.eye(count, dtype=torch.float64))
+    return to_twins @ products @ to_twins
 
 
 def _training_masks(folds: np.ndarray) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from overread.errors import InputError
@@ -27,8 +27,10 @@ def save_model(model: nn.Module, blueprint: Blueprint, path: Path, seen: Iterabl
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
-    """Through Python's own file, so that a full disk is an OSError and permissions are the usual ones."""
-    path.write_bytes(save(tensors, metadata))
+    try:
+        save_file(tensors, path, metadata)
+    except SafetensorError as error:  # such as a full disk
+        raise OSError(f"{path} cannot be written: {error}") from error
 
 
 def load_model(path: str | Path) -> tuple[nn.Module, Blueprint]:

@@ -18,7 +18,7 @@ def headline(results: Results) -> str:
     name = advice["candidate"]
     return {
         "recommended": f"Recommended: {name}",
-        "no real difference": f"No real difference, so {name} will do",
+        "no real difference": "No real difference between the candidates",
         "inconclusive": "No clear winner yet",
         "only candidate": f"A second read of {name}",
         "none fit": "No candidate is fit to recommend",
