@@ -50,7 +50,7 @@ def test_users_text_stays_text(cli, study_arguments, phantoms, tmp_path):
 
 
 @pytest.mark.parametrize("layer", ["film", "map"])
-def test_detail_survives_only_inside_the_lungs(layer):
+def test_a_film_keeps_detail_only_inside_the_lungs_and_a_map_nowhere(layer):
     stripes, lungs = np.tile(np.arange(224) // 6 % 2, (224, 1)), np.zeros((224, 224), bool)
     lungs[112:] = True
     pictures = {"film": np.zeros((224, 224)), "sharp": lungs} | {
@@ -59,7 +59,7 @@ def test_detail_survives_only_inside_the_lungs(layer):
     source = draw_cell({name: name for name in pictures}, pictures, blurred=True)
     drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.split(",")[1]))).convert("L"))[:, 30:-30]
     assert drawn[:100].std() < 1
-    assert drawn[120:].std() > 50
+    assert drawn[120:].std() > 50 if layer == "film" else drawn[120:].std() < 1
 
 
 def test_help_imports_nothing_heavy():

@@ -219,12 +219,12 @@ def separability(axes: Axes, candidates: list[Summary], method: str) -> None:
 
 @chart()
 def quality_against_consistency(axes: Axes, measure: str, points: list[Summary]) -> None:
-    for method, colour, marker in _styled(dict.fromkeys(point["method"] for point in points)):
+    for method, colour, marker in _styled(METHOD_NAMES):
         x, y = (
             [point[axis] for point in points if point["method"] == method]
             for axis in ("quality", "consistency")
         )
-        axes.plot(x, y, marker, color=colour, label=METHOD_NAMES[method])
+        axes.plot(x, y, marker, color=colour, label=METHOD_NAMES[method] if x else None)
     axes.set(xlabel=measure.replace("_", " ").capitalize(), ylabel="Consistency C", ylim=(-0.05, 1.05))
     _legend_below(axes)
 

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 SIDE = 224
 BLUR = SIDE / 32  # leaves letters a tenth of the film high illegible
+SPECKLE = 1.5  # single pixels would not show
 OUTLINE = (0.35, 0.85, 1.0)
 MAP_OPACITY = 0.75
 
@@ -24,19 +25,19 @@ def draw_cell(cell: dict[str, str], pictures: Mapping[str, np.ndarray], blurred:
         image = Image.fromarray(pictures[cell[name]].astype(np.float32))
         return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
-    sharp = layer("sharp") > 0.5 if "sharp" in cell else np.zeros((SIDE, SIDE), bool)
+    def smooth(name: str) -> np.ndarray:
+        # A map can trace burned-in text too. Blurred unevenly, it would seem to favour the lungs.
+        return ndimage.gaussian_filter(layer(name), BLUR if blurred else SPECKLE)
 
-    def private(values: np.ndarray) -> np.ndarray:
-        # A pixel attribution can trace burned-in text as well as the film shows it.
-        return np.where(sharp, values, ndimage.gaussian_filter(values, BLUR)) if blurred else values
-
-    canvas = np.repeat(private(layer("film"))[..., None] / 255, 3, axis=2)
+    film = layer("film")
+    if blurred:
+        film = np.where("sharp" in cell and layer("sharp") > 0.5, film, ndimage.gaussian_filter(film, BLUR))
+    canvas = np.repeat(film[..., None] / 255, 3, axis=2)
     if "map" in cell:
-        heat = _stretched(private(_smoothed(layer("map"))))
+        heat = _stretched(smooth("map"))
         canvas = _blend(0.8 * canvas, colormaps["inferno"](0.15 + 0.85 * heat), MAP_OPACITY * np.sqrt(heat))
     if "difference" in cell:
-        difference = private(_smoothed(layer("difference")))
-        signed = _stretched(difference)
+        signed = _stretched(smooth("difference"))
         canvas = _blend(0.4 + 0.5 * canvas, colormaps["PuOr_r"](0.5 + 0.45 * signed), np.sqrt(np.abs(signed)))
     if "outline" in cell:
         lungs = layer("outline") > 0.5
@@ -46,11 +47,6 @@ def draw_cell(cell: dict[str, str], pictures: Mapping[str, np.ndarray], blurred:
         encoded, "JPEG", quality=88, subsampling=0
     )
     return data_uri(encoded.getvalue(), "jpeg")
-
-
-def _smoothed(values: np.ndarray) -> np.ndarray:
-    """Single-pixel speckle would look like nothing beside its blurred surroundings."""
-    return ndimage.gaussian_filter(values, 1.5)
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:

@@ -80,7 +80,7 @@ class Gallery:
 
     def _call(self, run: Run, row: int) -> str:
         probabilities = self._probabilities(run).loc[row].to_numpy()
-        return f"says {self.study.films.classes[probabilities.argmax()]} ({probabilities.max():.0%})"
+        return f"says {self.study.films.classes[probabilities.argmax()]} ({min(probabilities.max(), 0.99):.0%}{'+' * bool(probabilities.max() > 0.99)})"
 
     def _grad_cam(self, candidates: list[Candidate]) -> list[Panel]:
         if not candidates:
