@@ -147,7 +147,7 @@ def test_a_gabor_filter_follows_its_formula():
     impulse[0, 0, 0, 2] = 1  # x = 1, y = -1
     omega, theta, sigma, psi = (parameter.item() for parameter in layer.parameters())
     along, across = np.cos(theta) - np.sin(theta), -np.sin(theta) - np.cos(theta)
-    assert layer(impulse).item() == pytest.approx(
+    assert 9 * layer(impulse).item() == pytest.approx(
         np.exp(-(along**2 + across**2) / (2 * sigma**2)) * np.cos(omega * along + psi), abs=1e-6
     )
 

@@ -67,7 +67,8 @@ class GaborConv(nn.Module):
         y = x.T
         along = x * self.theta.cos() + y * self.theta.sin()
         envelope = torch.exp(-(x**2 + y**2) / (2 * self.sigma**2))  # rotation keeps x² + y²
-        return F.conv2d(images, (envelope * torch.cos(self.omega * along + self.psi))[:, None])
+        # A mean over the window, as a sum's large activations make the next layer's training unstable.
+        return F.conv2d(images, (envelope * torch.cos(self.omega * along + self.psi))[:, None] / 9)
 
 
 def gabornet(blueprint: Blueprint) -> nn.Module:

@@ -80,7 +80,8 @@ class Gallery:
 
     def _call(self, run: Run, row: int) -> str:
         probabilities = self._probabilities(run).loc[row].to_numpy()
-        return f"says {self.study.films.classes[probabilities.argmax()]} ({min(probabilities.max(), 0.99):.0%}{'+' * bool(probabilities.max() > 0.99)})"
+        belief = f"{probabilities.max():.0%}" if probabilities.max() <= 0.99 else "over 99%"
+        return f"says {self.study.films.classes[probabilities.argmax()]} ({belief})"
 
     def _grad_cam(self, candidates: list[Candidate]) -> list[Panel]:
         if not candidates:
