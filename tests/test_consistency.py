@@ -73,6 +73,12 @@ def test_predictions_equal_scikit_learns(side):
     assert np.array_equal(ov.separability(first, second).correct, right.reshape(2, -1).mean(axis=0))
 
 
+def test_maps_upsampled_from_a_few_cells_are_fitted_stably():
+    cells = torch.rand(2, 12, 1, 2, 2) + torch.tensor([0, 0.3]).view(2, 1, 1, 1, 1) * torch.rand(2, 2)
+    first, second = (nn.functional.interpolate(each, 64, mode="bilinear") for each in cells)
+    assert ov.separability(first, second, permutations=39).null.mean() == pytest.approx(0.5, abs=0.06)
+
+
 def test_empty_maps_and_tiny_samples_are_not_scored():
     emptied = MAPS * (np.arange(120) > 0)[:, None, None]
     assert np.isnan(ov.separability(emptied, NOISE).correct).tolist() == [True] + [False] * 119

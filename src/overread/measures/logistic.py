@@ -8,8 +8,9 @@ from overread.arrays import chunks
 
 MATRIX_VALUES = 2**23  # for the linear systems that are solved at once
 STEPS, CONVERGED = 100, 1e-4
-# Newton's own step is far too short while maps separate cleanly, and can be too long when they do not.
-STRIDES = torch.tensor([1, 1.5, 2.5, 4, 1 / 2, 1 / 8, 1 / 64, 1 / 1024], dtype=torch.float64)[:, None, None]
+# Newton's step is too short while maps separate cleanly. A stride of 2 or more would blow up
+# the part of α that a rank-deficient Gram matrix cannot see.
+STRIDES = torch.tensor([1, 1.7, 1 / 2, 1 / 8, 1 / 64, 1 / 1024], dtype=torch.float64)[:, None, None]
 
 
 def fitted_scores(gram: Tensor, labels: Tensor, trains: Tensor) -> Tensor:
