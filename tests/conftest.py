@@ -19,6 +19,9 @@ epochs = 3
 batch_size = 8
 learning_rate = 1e-4
 head_learning_rate = 3e-3
+[probe]
+pairs = 12
+detail_pairs = 2
 [explain]
 films_per_class = 2
 backgrounds = 2

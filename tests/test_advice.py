@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from overread.measures.intervals import Estimate, Resampling
-from overread.study.comparisons import compare, recommend
-from overread.study.findings import findings_of
+from overread.study.advice import recommend
+from overread.study.comparisons import compare
+from overread.study.findings import RULES, Finding, findings_of
 
 PATIENTS = Resampling(np.arange(100))
 
 
-def advise(improving=(), unfit=(), seeds=3, **levels):
+def advise(improving=(), statuses=None, seeds=3, **levels):
     rng = np.random.default_rng(0)
     replicates = {
         name: {
@@ -19,7 +20,10 @@ def advise(improving=(), unfit=(), seeds=3, **levels):
         }
         for name, pair in levels.items()
     }
-    advice = recommend(list(levels), compare(replicates, set(improving), PATIENTS), set(unfit))
+    findings = {
+        name: {key: Finding((statuses or {}).get((name, key), "pass")) for key in RULES} for name in levels
+    }
+    advice = recommend(findings, compare(replicates, set(improving), PATIENTS))
     return advice["verdict"], advice["candidate"]
 
 
@@ -45,12 +49,36 @@ def test_two_seeds_settle_nothing():
     assert advise(seeds=2, frozen=(0.8, 0.2), full=(0.99, 0.6))[0] == "inconclusive"
 
 
-def test_models_that_cannot_tell_the_classes_apart_are_not_recommended():
-    assert advise(unfit=["frozen", "full"], frozen=(0.5, 0.4), full=(0.5, 0.4)) == ("none fit", None)
+@pytest.mark.parametrize("key", ["discrimination", "shortcut", "external"])
+def test_a_deciding_finding_outranks_accuracy(key):
+    levels = {"frozen": (0.90, 0.4), "full": (0.99, 0.6)}
+    assert advise(statuses={("full", key): "fail"}, **levels) == ("recommended", "frozen")
+    assert advise(statuses={(name, key): "fail" for name in levels}, **levels) == ("none fit", None)
+
+
+def test_a_model_cleared_of_shortcuts_beats_a_more_accurate_one_in_doubt():
+    levels = {"frozen": (0.90, 0.4), "full": (0.99, 0.4)}
+    assert advise(statuses={("full", "shortcut"): "inconclusive"}, **levels) == ("recommended", "frozen")
+
+
+def test_other_findings_only_break_ties():
+    failing = {("frozen", "handling"): "fail"}
+    assert advise(statuses=failing, frozen=(0.95, 0.4), full=(0.95, 0.4)) == ("recommended", "full")
+    assert advise(statuses=failing, frozen=(0.99, 0.4), full=(0.90, 0.4)) == ("recommended", "frozen")
 
 
 def around(value, reach=0.05):
     return Estimate(value, value - reach, value + reach, (value,))
+
+
+BARE = {
+    "auc": around(0.9),
+    "still_improving": False,
+    "focus": {},
+    "consistency": [],
+    "probes": None,
+    "external": None,
+}
 
 
 @pytest.mark.parametrize(
@@ -69,5 +97,50 @@ def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expe
         for each in (0.9, agreement)
     ]
     focus = {"grad_cam": {"lift": around(lift), "scored": films, "share_over_other_film": around(own_gain)}}
-    candidate = {"auc": around(auc), "still_improving": False, "focus": focus, "consistency": twins}
-    assert [finding.status for finding in findings_of(candidate, films).values()] == expected
+    findings = findings_of(BARE | {"auc": around(auc), "focus": focus, "consistency": twins}, films)
+    assert [findings[key].status for key in ("discrimination", "lung_focus", "consistency")] == expected
+    assert {findings[key].status for key in ("shortcut", "handling", "external")} == {"not run"}
+
+
+@pytest.mark.parametrize(
+    ("shares", "pairs", "expected"),
+    [
+        ([0.5], 100, "fail"),
+        ([0.0], 100, "pass"),
+        ([0.5], 19, "inconclusive"),
+        ([np.nan], 100, "inconclusive"),
+        ([0.2, 0.9, 0.0], 100, "fail"),
+        ([0.0, 0.0, 0.5], 100, "inconclusive"),
+        ([0.0, 0.0, np.nan], 100, "pass"),
+    ],
+)
+def test_the_shortcut_finding_judges_each_seed_alone(shares, pairs, expected):
+    probes = {
+        "pairs": pairs,
+        "outside_share": around(np.mean(shares), 1),
+        "by_seed": list(map(around, shares)),
+        "detail": None,
+    }
+    assert findings_of(BARE | {"probes": probes}, 200)["shortcut"].status == expected
+
+
+@pytest.mark.parametrize(
+    ("changed", "auc", "drop", "expected"),
+    [
+        (0.02, 0.9, 0.0, "pass"),
+        (0.3, 0.6, 0.0, "fail"),
+        (0.3, 0.8, 0.18, "fail"),
+        (0.1, 0.85, 0.1, "inconclusive"),
+    ],
+)
+def test_handling_and_external_findings_follow_their_rules(changed, auc, drop, expected):
+    edits = {"mild": {"calls_changed": around(0.01)}, "worst": {"calls_changed": around(changed)}}
+    probes = {
+        "pairs": 50,
+        "outside_share": around(0),
+        "by_seed": [around(0)],
+        "detail": {"films": 80, "handling": edits},
+    }
+    external = {"auc": around(auc), "auc_drop": around(drop), "films": 100}
+    findings = findings_of(BARE | {"probes": probes, "external": external}, 200)
+    assert (findings["handling"].status, findings["external"].status) == (expected, expected)

@@ -15,9 +15,9 @@ from medmnist import INFO
 from torchvision.datasets import MNIST
 
 import overread as ov
-from overread.api import consistency_spec
 from overread.data.reading import Reading
 from overread.data.sources import list_films
+from overread.study.reproductions import reproduction_spec
 
 LEAN = ("--seeds", "1", "--depth", "frozen", "--set", "explain.films_per_class=0")
 NIH_HEADER = "Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position,OriginalImage[Width,Height],OriginalImagePixelSpacing[x,y]"  # noqa: E501
@@ -48,7 +48,7 @@ def test_the_edema_preset_runs_on_a_mimic_tree(cli, phantoms, tmp_path):
 
     frontal = list_films(tmp_path / "mimic", Reading(finding="edema", uncertain="positive"))
     assert frontal.table["label"].value_counts().to_dict() == {"Edema": 36, "No Edema": 24}
-    assert consistency_spec(tmp_path / "mimic", "paper", None, {}).data.finding == "Edema"
+    assert reproduction_spec("consistency", tmp_path / "mimic", "paper", None, {}).data.finding == "Edema"
     assert "one of: Atelectasis, Cardiomegaly" in cli(
         "check", tmp_path / "mimic", "--out", tmp_path / "check", status=2
     )

@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from overread.data.listing import Listing
-from overread.data.splits import require_enough, sample, split_films
+from overread.data.splits import groups_of, require_enough, sample, split_films
 from overread.errors import InputError
 
 
 def listing_of(rows):
-    return Listing(Path(), pd.DataFrame(rows, columns=["patient", "digest", "target", "split"]))
+    table = pd.DataFrame(rows, columns=["patient", "digest", "target", "split"])
+    return Listing(Path(), table.assign(group=groups_of(table)))
 
 
 def plain(count, split="", name="p"):

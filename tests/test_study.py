@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -28,7 +29,7 @@ from overread.study.spec import load_spec
 from overread.training.augment import augment
 from overread.training.trainer import Trainer
 
-LEAN = ("--seeds", "1", "--set", "explain.films_per_class=0")
+LEAN = ("--seeds", "1", "--set", "explain.films_per_class=0", "--set", "probe.pairs=0")
 KILLED_IN_THE_SECOND_EPOCH = """
 import os, signal, sys
 from overread.cli.main import app
@@ -370,3 +371,26 @@ def test_the_consistency_reproduction_on_digits(cli, tmp_path):
     assert svm["quality"]["exact_shapley"]["relative_residual"]["largest"] < 1e-4
     assert "about 0.33" in printed
     assert "0.94" in printed
+
+
+def test_the_depth_reproduction_sets_our_figures_beside_the_papers(cli, phantoms, finished_copy):
+    same = [
+        "--config",
+        phantoms / "tiny.toml",
+        "--masks",
+        phantoms / "masks",
+        "--set",
+        "training.views=3",
+        "--set",
+        "training.patience=0",
+    ]
+    printed = cli("reproduce", "depth", phantoms / "films", "--out", finished_copy, *same)
+    frozen, partial, full = results_of(finished_copy)["candidates"]
+    assert (frozen["seeds"], partial["seeds"], full["seeds"]) == (3, 3, 1)
+    iolar = full["focus"]["grad_cam"]["by_class"]["opacity"]["iolar"]["value"]
+    assert re.search(rf"C, full +opacity +{iolar:.2f} .* 0.19\n", printed)
+    assert re.search(r"B and C +opacity .* 14.3, < 0.001, 1.21", printed)
+    assert "Table III" in (finished_copy / "report.html").read_text()
+    assert "two classes" in cli(
+        "reproduce", "depth", phantoms / "films", "--out", finished_copy, "--arch", "mlp", status=2
+    )

@@ -21,6 +21,7 @@ _HOMES = {
     "lift": "measures.focus",
     "load_model": "models.weights",
     "lung_share": "measures.focus",
+    "lung_swap": "measures.swap",
     "max_sensitivity": "measures.quality",
     "prepare": "explain.prepare",
     "read_image": "data.images",

@@ -2,23 +2,21 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from overread.data.collections import is_mimic
-from overread.data.mnist import is_mnist
 from overread.data.phantoms import write_phantoms
-from overread.data.sources import on_disk
 from overread.errors import InputError
 from overread.lungs.mask_files import write_masks
 from overread.report.page import write_report
+from overread.study.cluster import connected
 from overread.study.data_check import run_check
 from overread.study.folder import Results, RunFolder
 from overread.study.given_models import GivenModel, load_given
-from overread.study.runner import plan_study, run_study
+from overread.study.runner import Sources, plan_study, run_study
 from overread.study.spec import Spec, Table, load_spec, merge, nested
 
 DEMO_FILMS = {"train": 72, "val": 40, "test": 48}
@@ -26,19 +24,19 @@ PathLike = str | os.PathLike[str]
 Model = nn.Module | PathLike
 
 
-def study(
-    spec: Spec, data: Path, out: Path, masks: Path | None, show_films: bool, reproduces: str | None = None
-) -> Results:
-    with _held(out, data, "study") as folder:
-        run_study(plan_study(spec, data, folder, masks), reproduces=reproduces)
+def study(spec: Spec, sources: Sources, out: Path, show_films: bool, ray: str | None = None) -> Results:
+    # A worker has another working directory.
+    with _held(out.absolute() if ray else out, sources, "study") as folder:
+        with connected(ray, spec.device) if ray else nullcontext() as cluster:
+            run_study(plan_study(spec, sources, folder, cluster=cluster), cluster=cluster)
         return write_report(folder, show_films)
 
 
-def dry_run(spec: Spec, data: Path, out: Path, masks: Path | None) -> None:
-    _require_outside(out, data)
+def dry_run(spec: Spec, sources: Sources, out: Path) -> None:
+    _require_outside(out, sources.data)
     folder = RunFolder(out, "study")
     folder.require_usable()
-    plan_study(spec, data, folder, masks)
+    plan_study(spec, sources, folder)
 
 
 def audit(
@@ -47,6 +45,7 @@ def audit(
     out: PathLike,
     *,
     masks: PathLike | None = None,
+    external: PathLike | None = None,
     expect: PathLike | None = None,
     show_films: bool = False,
     config: PathLike | None = None,
@@ -79,13 +78,14 @@ def audit(
             {"positive": own.classes[1]} if len(own.classes) == 2 else {}
         )
         spec = load_spec("audit", flags=merge({"data": known}, spec.changes))
-    with _held(Path(out), Path(data), "audit") as folder:
-        run_study(plan_study(spec, Path(data), folder, _path(masks), given), _path(expect))
+    sources = Sources(Path(data), _path(masks), _path(external))
+    with _held(Path(out), sources, "audit") as folder:
+        run_study(plan_study(spec, sources, folder, given), _path(expect))
         return write_report(folder, show_films)
 
 
 def check(spec: Spec, data: Path, out: Path) -> Results:
-    with _held(out, data, "check") as folder:
+    with _held(out, Sources(data), "check") as folder:
         run_check(spec, data, folder)
         return write_report(folder)
 
@@ -95,21 +95,8 @@ def demo(out: Path) -> Results:
     films, masks = out / "phantoms", out / "phantom-masks"
     with folder.held():
         write_phantoms(films, masks, DEMO_FILMS, spec.data.image_size)
-        run_study(plan_study(spec, films, folder, masks), synthetic=True)
+        run_study(plan_study(spec, Sources(films, masks), folder), synthetic=True)
         return write_report(folder)
-
-
-def consistency_spec(data: Path, size: str, config: Path | None, flags: Table) -> Spec:
-    """The second paper's preset for this kind of data, with its cohort on MIMIC. `size` is quick or paper."""
-    if size not in ("quick", "paper"):
-        raise InputError(f"--preset must be quick or paper, not {size!r}.")
-    data = on_disk(data)
-    preset = f"consistency-{'mnist' if is_mnist(data) else 'chest'}-{size}"
-    spec = load_spec(preset, config, flags)
-    if is_mimic(data):
-        cohort = load_spec("edema").data.model_dump(include={"finding", "views", "uncertain", "blank"})
-        return load_spec(preset, flags=merge({"data": cohort}, spec.changes))
-    return spec
 
 
 def segment(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
@@ -118,8 +105,9 @@ def segment(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
 
 
 @contextmanager
-def _held(out: Path, data: Path, kind: str) -> Iterator[RunFolder]:
-    _require_outside(out, data)
+def _held(out: Path, sources: Sources, kind: str) -> Iterator[RunFolder]:
+    for data in filter(None, (sources.data, sources.external)):
+        _require_outside(out, data)
     folder = RunFolder(out, kind)
     with folder.held():
         yield folder

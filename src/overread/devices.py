@@ -1,9 +1,12 @@
-"""Where torch computes, and with which random state."""
+"""Where torch computes: the device, its precision, its input and its random state."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from overread.errors import InputError
 from overread.streams import stream_seed
@@ -14,7 +17,7 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.device(next(kind for kind, found in present.items() if found))
     if not present[name]:
-        raise InputError(f"There is no {name} device here. Use --device auto.")
+        raise InputError(f"There is no {name} device here. Use --set device=auto.")
     return torch.device(name)
 
 
@@ -24,3 +27,25 @@ def torch_stream(*name: str | int) -> Iterator[None]:
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(stream_seed(*name))
         yield
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """For training steps. bfloat16 has float32's range, so the loss needs no scaling."""
+    wanted = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast("cuda" if wanted else "cpu", torch.bfloat16, enabled=wanted)
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """The copy to a GPU does not wait for the work that is queued on it."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def read_ahead(fetch: Callable[[np.ndarray], Tensor], batches: Sequence[np.ndarray]) -> Iterator[Tensor]:
+    """Each batch, with the next one fetched in another thread meanwhile."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(fetch, batches[0])
+        for rows in batches[1:]:
+            ready, coming = coming, thread.submit(fetch, rows)
+            yield ready.result()
+        yield coming.result()

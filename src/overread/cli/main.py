@@ -13,13 +13,17 @@ from overread.cli.options import (
     Config,
     Data,
     DryRun,
+    External,
+    Finished,
     Masks,
     Out,
+    Ray,
     Seeds,
     ShowFilms,
+    Strict,
     reads_data,
 )
-from overread.cli.supervision import supervised
+from overread.cli.supervision import FAILED_FINDING, stop, supervised
 
 Flags = dict[str, Any]
 app = typer.Typer(
@@ -66,23 +70,32 @@ def study(
     depth: Annotated[
         str | None, Option(help="frozen, partial, full or a number of stages, between commas.")
     ] = None,
+    remedy: Annotated[
+        str | None, Option(help="none (the default), swap, rrr or consensus, between commas.")
+    ] = None,
     seeds: Seeds = None,
     preset: Annotated[str | None, Option(help="quick (the default), paper or edema.")] = None,
     masks: Masks = None,
+    external: External = None,
     config: Config = None,
     show_films: ShowFilms = False,
+    strict: Strict = False,
+    ray: Ray = None,
     dry_run: DryRun = False,
 ) -> None:
     """Train across depths and seeds, and report accuracy, lung focus and consistency."""
     from overread.study.spec import load_spec, nested
 
-    spec = load_spec(preset, config, flags | nested({"arch": arch, "depth": depth, "seeds": seeds}))
+    spec = load_spec(
+        preset, config, flags | nested({"arch": arch, "depth": depth, "remedy": remedy, "seeds": seeds})
+    )
     from overread import api
 
+    sources = api.Sources(data, masks, external)
     if dry_run:
-        api.dry_run(spec, data, out, masks)
+        api.dry_run(spec, sources, out)
     else:
-        _conclude(api.study(spec, data, out, masks, show_films), out)
+        _conclude(api.study(spec, sources, out, show_films, ray), out, strict)
 
 
 @app.command()
@@ -111,8 +124,10 @@ def audit(
     output: Annotated[int | None, Option(help="The finding's output in a multi-label head, from 0.")] = None,
     expect: Annotated[Path | None, Option(help="Your own predictions, which ours must match.")] = None,
     masks: Masks = None,
+    external: External = None,
     config: Config = None,
     show_films: ShowFilms = False,
+    strict: Strict = False,
 ) -> None:
     """Report on models that you have trained."""
     from overread import api
@@ -124,49 +139,55 @@ def audit(
         "keep_aspect": keep_aspect or None,
         "mean": mean,
     }
-    model |= {"std": std, "classes": classes, "output": output, "expect": expect, "masks": masks}
-    _conclude(
-        api.audit(checkpoints, data, out, config=config, settings=flags, show_films=show_films, **model), out
-    )
+    model |= {"std": std, "classes": classes, "output": output}
+    files: Flags = {"expect": expect, "masks": masks, "external": external, "config": config}
+    results = api.audit(checkpoints, data, out, settings=flags, show_films=show_films, **files, **model)
+    _conclude(results, out, strict)
 
 
 @app.command()
 @supervised
 @reads_data
-def check(flags: Flags, data: Data, out: Out, config: Config = None) -> None:
+def check(flags: Flags, data: Data, out: Out, config: Config = None, strict: Strict = False) -> None:
     """Check the data alone: what was read, duplicates and leaks."""
     from overread.study.spec import load_spec
 
     spec = load_spec(None, config, flags)
     from overread import api
 
-    _conclude(api.check(spec, data, out), out)
+    _conclude(api.check(spec, data, out), out, strict)
 
 
-@reproduce.command()
-@supervised
-@reads_data
-def consistency(
-    flags: Flags,
-    data: Data,
-    out: Out,
-    arch: Arch = None,
-    seeds: Seeds = None,
-    preset: Annotated[str, Option(help="quick or paper.")] = "quick",
-    masks: Masks = None,
-    config: Config = None,
-    show_films: ShowFilms = False,
-    dry_run: DryRun = False,
-) -> None:
-    """Watson et al., "Agree to Disagree", on MNIST or on chest films."""
-    from overread import api
-    from overread.study.spec import nested
+def _add_reproduction(paper: str, summary: str) -> None:
+    @reproduce.command(paper, help=summary)
+    @supervised
+    @reads_data
+    def command(
+        flags: Flags,
+        data: Data,
+        out: Out,
+        arch: Arch = None,
+        seeds: Seeds = None,
+        preset: Annotated[str, Option(help="quick or paper.")] = "quick",
+        masks: Masks = None,
+        config: Config = None,
+        show_films: ShowFilms = False,
+        ray: Ray = None,
+        dry_run: DryRun = False,
+    ) -> None:
+        from overread import api
+        from overread.study.reproductions import reproduction_spec
+        from overread.study.spec import nested
 
-    spec = api.consistency_spec(data, preset, config, flags | nested({"arch": arch, "seeds": seeds}))
-    if dry_run:
-        api.dry_run(spec, data, out, masks)
-    else:
-        _conclude(api.study(spec, data, out, masks, show_films, reproduces="consistency"), out)
+        spec = reproduction_spec(paper, data, preset, config, flags | nested({"arch": arch, "seeds": seeds}))
+        if dry_run:
+            api.dry_run(spec, api.Sources(data, masks), out)
+        else:
+            _conclude(api.study(spec, api.Sources(data, masks), out, show_films, ray), out)
+
+
+_add_reproduction("depth", 'Kamtam et al., "Impact of Fine-Tuning Depth", on chest films of two classes.')
+_add_reproduction("consistency", 'Watson et al., "Agree to Disagree", on MNIST or on chest films.')
 
 
 @app.command()
@@ -187,9 +208,7 @@ def segment(
 
 @app.command()
 @supervised
-def report(
-    folder: Annotated[Path, Argument(help="A finished run folder.")], show_films: ShowFilms = False
-) -> None:
+def report(folder: Finished, show_films: ShowFilms = False, strict: Strict = False) -> None:
     """Draw the report again from stored results."""
     from overread.report.page import write_report
     from overread.study.folder import RunFolder
@@ -197,11 +216,45 @@ def report(
     run = RunFolder(folder)
     run.read_results()  # so that no other folder is made into a run folder
     with run.held():
-        _conclude(write_report(run, show_films), folder)
+        _conclude(write_report(run, show_films), folder, strict)
 
 
-def _conclude(results: dict[str, Any], out: Path) -> None:
+@app.command()
+@supervised
+def blind(
+    folder: Finished,
+    out: Annotated[Path, Option(help="A new folder, to send to the readers.")],
+    show_films: ShowFilms = False,
+) -> None:
+    """Write a gallery of maps that names no model, and a sheet to rate them on."""
+    from overread.progress import say
+    from overread.report.blinded import write_blinded
+    from overread.study.folder import RunFolder
+
+    write_blinded(RunFolder(folder), out, show_films)
+    say(f"Send {out} to each reader. Then, with their sheets:\n  overread unblind {folder} SHEET...")
+
+
+@app.command()
+@supervised
+def unblind(
+    folder: Finished,
+    sheets: Annotated[list[Path], Argument(help="Filled rating sheets, one for each reader.")],
+) -> None:
+    """Print each model's mean rating."""
+    from overread.progress import say
+    from overread.report.terminal import ratings_summary
+    from overread.study.folder import RunFolder
+    from overread.study.ratings import summarise_ratings
+
+    say(ratings_summary(summarise_ratings(RunFolder(folder), sheets)))
+
+
+def _conclude(results: dict[str, Any], out: Path, strict: bool = False) -> None:
     from overread.progress import say
     from overread.report.terminal import summary
+    from overread.study.gate import failures
 
     say(f"\n{summary(results)}\nReport: {out / 'report.html'}")
+    if strict and (failed := failures(results)):
+        stop("\n".join(["Failed under --strict:", *failed]), FAILED_FINDING)

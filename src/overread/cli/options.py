@@ -11,11 +11,17 @@ from typer import Argument, Option
 DATA_HELP = "Class folders, a table of paths and labels, a known collection's root, mnist or pneumoniamnist."
 Data = Annotated[Path, Argument(help=DATA_HELP)]
 Out = Annotated[Path, Option(help="The run folder. Repeating a command resumes it.")]
+Finished = Annotated[Path, Argument(help="A finished run folder.")]
 Arch = Annotated[str | None, Option(help="Architectures, between commas, such as resnet50.")]
 Seeds = Annotated[int | None, Option(help="Runs of each architecture and depth.")]
 Masks = Annotated[Path | None, Option(help="Your own masks, as <stem>.png or <stem>_mask.png.")]
+External = Annotated[
+    Path | None, Option(help="A second test set, from elsewhere, in any form that DATA takes.")
+]
+Strict = Annotated[bool, Option("--strict", help="Exit with status 3 if a finding fails.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]
 ShowFilms = Annotated[bool, Option("--show-films", help="Do not blur pictures outside the lungs.")]
+Ray = Annotated[str | None, Option(help="Run the jobs on Ray: local, or a cluster's address.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Stop after the estimate of time and disk.")]
 
 

@@ -9,7 +9,7 @@ import typer
 from overread.cli.allocator import keep_freed_memory
 from overread.errors import InputError
 
-FAILURE, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILURE, BAD_INPUT, FAILED_FINDING, INTERRUPTED = 1, 2, 3, 130
 
 
 def supervised(command: Callable[..., None]) -> Callable[..., None]:
@@ -31,15 +31,15 @@ def supervised(command: Callable[..., None]) -> Callable[..., None]:
             with shown_on(Progress(*columns, console=Console(), transient=True, refresh_per_second=2)):
                 command(**options)
         except InputError as error:
-            _stop(str(error), BAD_INPUT)
+            stop(str(error), BAD_INPUT)
         except KeyboardInterrupt:
-            _stop("Stopped. Repeat the command to resume.", INTERRUPTED)
+            stop("Stopped. Repeat the command to resume.", INTERRUPTED)
         except OSError as error:
-            _stop(f"{error}. Put that right, and repeat the command to resume.", FAILURE)
+            stop(f"{error}. Put that right, and repeat the command to resume.", FAILURE)
 
     return run
 
 
-def _stop(message: str, status: int) -> NoReturn:
+def stop(message: str, status: int) -> NoReturn:
     typer.echo(message, err=True)
     raise typer.Exit(status)

@@ -32,12 +32,13 @@ USUAL = {
     "site": ("site hospital institution centre center",),
     "device": ("device scanner",),
 }
+PATH_NAMES = " ".join(USUAL["path"]).split()
 MISSING_SHOWN = 100
 
 
 def read_label_table(path: Path, reading: Reading) -> Listing:
     named = reading.columns.model_dump() | {"label": reading.columns.label or reading.finding}
-    wanted = [named["path"]] if named["path"] else " ".join(USUAL["path"]).split()
+    wanted = [named["path"]] if named["path"] else PATH_NAMES
     sheet = read_sheet(path, wanted, "a column of paths. Call it path, or give --column path=NAME.")
     names = {role: named[role] or _usual_name(sheet, role, path) for role in USUAL}
     if not names["label"]:

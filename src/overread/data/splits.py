@@ -19,14 +19,12 @@ TINY_VALIDATION = 20  # films of its rarest class
 
 
 def split_films(listing: Listing, seed: int) -> Listing:
-    """Fills in missing splits, and adds `group`: films joined by a patient, a visit or a picture.
+    """Fills in missing splits.
 
     A given split is never moved. A film whose group is also in a later split is left out.
-    The table needs a `target` column of class numbers.
+    The table needs a `target` column of class numbers, and a `group` column from `groups_of`.
     """
-    table = listing.table.assign(
-        group=groups_of(listing.table), split=listing.table["split"].replace("", "train")
-    )
+    table = listing.table.assign(split=listing.table["split"].replace("", "train"))
     stage = table["split"].map(SPLITS.index)
     leaks = stage < stage.groupby(table["group"]).transform("max")
     listing = listing.with_table(table).without(leaks, "same patient or picture as a film in a later split")
@@ -47,7 +45,7 @@ def split_for_audit(listing: Listing, seen: Collection[str]) -> Listing:
 
     Groups that hold a digest in `seen`, which a model is known to have learned from, are never scored.
     """
-    table = listing.table.assign(group=groups_of(listing.table))
+    table = listing.table.copy()
     scored = next(name for name in ("test", "", "validation", "train") if (table["split"] == name).any())
     table["split"] = table["split"].replace(scored, "test")
     learned = table["group"].isin(table["group"][table["digest"].str[:SEEN_DIGITS].isin(seen)])
@@ -80,7 +78,7 @@ def sample(table: pd.DataFrame, count: int | None, seed: int, balanced: bool = T
 
 
 def groups_of(table: pd.DataFrame) -> pd.Series:
-    """Each group is named after its first digest, which no renaming or reordering changes."""
+    """Films joined by a patient, a visit or a picture. Each group is named after its first digest."""
     known = table[[name for name in ("digest", "picture", "patient", "visit") if name in table]].fillna("")
     # Each film is linked to the first film that has its value.
     rows, ends = np.arange(len(table)), []

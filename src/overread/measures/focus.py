@@ -15,13 +15,13 @@ def _inside_and_outside(maps: ArrayLike, masks: ArrayLike) -> tuple[np.ndarray, 
         raise InputError(f"Maps and masks must both be [N, H, W], not {maps.shape} and {masks.shape}.")
     if (maps < 0).any():
         raise InputError("Maps must not be negative. Use values.abs().sum(1) for a signed attribution.")
-    lungs = _binary(masks)
+    lungs = binary(masks)
     inside, outside = (maps.sum(axis=(1, 2), where=side, dtype=np.float64) for side in (lungs, ~lungs))
     inside[~lungs.any(axis=(1, 2)) | lungs.all(axis=(1, 2))] = np.nan
     return inside, outside
 
 
-def _binary(masks: np.ndarray) -> np.ndarray:
+def binary(masks: np.ndarray) -> np.ndarray:
     return masks if masks.dtype == bool else masks > masks.max() / 2
 
 
@@ -41,7 +41,7 @@ def lung_share(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
 
 def lift(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
     """Lung share over the mask's share of the image. A flat map gives 1."""
-    return ratio(lung_share(maps, masks), _binary(np.asarray(masks)).mean(axis=(1, 2)))
+    return ratio(lung_share(maps, masks), binary(np.asarray(masks)).mean(axis=(1, 2)))
 
 
 def central_blob(size: int) -> np.ndarray:

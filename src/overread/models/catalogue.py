@@ -8,12 +8,13 @@ from overread.devices import torch_stream
 from overread.models import small
 from overread.models.backbones import build_backbone, full_name, pretrained_config
 from overread.models.blueprint import Blueprint
-from overread.models.ensembles import AdpEnsemble, VotingEnsemble
+from overread.models.ensembles import AdpEnsemble, Consensus, VotingEnsemble
 from overread.models.hyper import HyperBatchEnsemble
 from overread.models.svm import RbfSvm
 
 VOTE = "vote-"  # vote-densenet121 is a voting ensemble of that backbone
-VOTERS, ADP_MEMBERS = 3, 10
+CONSENSUS = "consensus-"  # in the blueprint of a consensus of that backbone
+VOTERS, CONSENSUS_MEMBERS, ADP_MEMBERS = 3, 3, 10
 MNIST_MEAN, MNIST_STD = (0.1307,), (0.3081,)
 FROM_SCRATCH: dict[str, Callable[[Blueprint], nn.Module]] = {
     "mlp": small.mlp,
@@ -51,7 +52,11 @@ def build_model(blueprint: Blueprint, seed: int = 0, pretrained: bool = True) ->
     with torch_stream("weights", seed):
         if blueprint.arch in FROM_SCRATCH:
             return FROM_SCRATCH[blueprint.arch](blueprint)
-        if blueprint.arch.startswith(VOTE):
-            voter = blueprint.model_copy(update={"arch": blueprint.arch.removeprefix(VOTE)})
-            return VotingEnsemble(build_backbone(voter, pretrained) for _ in range(VOTERS))
+        for prefix, kind, count in (
+            (VOTE, VotingEnsemble, VOTERS),
+            (CONSENSUS, Consensus, CONSENSUS_MEMBERS),
+        ):
+            if blueprint.arch.startswith(prefix):
+                member = blueprint.model_copy(update={"arch": blueprint.arch.removeprefix(prefix)})
+                return kind(build_backbone(member, pretrained) for _ in range(count))
         return build_backbone(blueprint, pretrained)

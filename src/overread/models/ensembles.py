@@ -1,4 +1,4 @@
-"""Ensembles that predict with their members' mean probability."""
+"""Ensembles, which predict with the mean of their members."""
 
 import math
 from collections.abc import Iterable
@@ -30,3 +30,10 @@ class AdpEnsemble(Ensemble):
 
 class VotingEnsemble(Ensemble):
     """Each member trains on its own share of the films."""
+
+
+class Consensus(Ensemble):
+    """Twins that trained apart. Their logits are averaged, so its signed maps are the mean of theirs."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.member_logits(inputs).mean(dim=0)

@@ -238,3 +238,27 @@ def svcca(axes: Axes, title: str, layers: dict[str, list[float | None]]) -> None
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="Epoch", ylabel="SVCCA between twins", ylim=(0, 1.03), title=title)
     _legend_below(axes, 4)
+
+
+@chart(3.4, 3)
+def beside_published(axes: Axes, label: str, by_depth: dict[str, tuple[Summary, float | None]]) -> None:
+    values, errors = zip(*(_point(ours) for ours, _ in by_depth.values()), strict=True)
+    axes.errorbar(
+        list(by_depth), values, np.hstack(errors), fmt="o-", color=COLOURS[0], capsize=2, label="ours"
+    )
+    published = _floats([theirs for _, theirs in by_depth.values()])
+    axes.plot(list(by_depth), published, "s--", color=COLOURS[1], label="published")
+    axes.set(xlabel="Fine-tuning depth", ylabel=label)
+    _legend_below(axes)
+
+
+@chart(6.4, 3.8)
+def accuracy_against_shortcut(axes: Axes, candidates: list[Summary]) -> None:
+    for candidate, colour, marker in _styled(candidates):
+        (x, x_error), (y, y_error) = _point(candidate["probes"]["outside_share"]), _point(candidate["auc"])
+        axes.errorbar(
+            x, y, y_error, x_error, fmt=marker, color=colour, capsize=2, markersize=7, label=candidate["name"]
+        )
+    axes.axvline(0, color=GREY, linestyle=":")
+    axes.set(xlabel="Outside share", ylabel="ROC-AUC")
+    _legend_below(axes, 3)

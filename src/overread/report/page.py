@@ -2,11 +2,12 @@
 
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from overread.report import charts, published, wording
+from overread.report import charts, published_consistency, published_depth, wording
 from overread.report.pictures import draw_cell
 from overread.study.folder import Results, RunFolder
 from overread.study.spec import METHOD_NAMES
@@ -15,6 +16,13 @@ from overread.study.store import atomically
 
 def write_report(folder: RunFolder, show_films: bool = False) -> Results:
     results = folder.read_results()
+    page = render("report.html", folder, results, show_films, headline=wording.headline(results))
+    with atomically(folder.report) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+    return results
+
+
+def render(template: str, folder: RunFolder, results: Results, show_films: bool, **more: Any) -> str:
     blurred = results["data"]["chest_films"] and not (show_films or results.get("synthetic"))
     templates = Environment(
         loader=PackageLoader("overread.report"),
@@ -27,12 +35,9 @@ def write_report(folder: RunFolder, show_films: bool = False) -> Results:
     with np.load(folder.pictures) if "gallery" in results else nullcontext({}) as pictures:
         templates.globals |= {
             "charts": charts,
+            "agree": published_consistency,
+            "kamtam": published_depth,
             "METHODS": METHOD_NAMES,
             "draw": partial(draw_cell, pictures=pictures, blurred=blurred),
         }
-        page = templates.get_template("report.html").render(
-            results, results=results, headline=wording.headline(results), published=published, blurred=blurred
-        )
-    with atomically(folder.report) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-    return results
+        return templates.get_template(template).render(results, results=results, blurred=blurred, **more)

@@ -14,6 +14,7 @@ BLUR = SIDE / 32  # leaves letters a tenth of the film high illegible
 SPECKLE = 1.5  # single pixels would not show
 OUTLINE = (0.35, 0.85, 1.0)
 MAP_OPACITY = 0.75
+FULL_SHARE = 0.4  # a region with this share gets the full colour
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -39,6 +40,11 @@ def draw_cell(cell: dict[str, str], pictures: Mapping[str, np.ndarray], blurred:
     if "difference" in cell:
         signed = _stretched(smooth("difference"))
         canvas = _blend(0.4 + 0.5 * canvas, colormaps["PuOr_r"](0.5 + 0.45 * signed), np.sqrt(np.abs(signed)))
+    if "shares" in cell:
+        shares = (layer("shares") / FULL_SHARE).clip(-1, 1)
+        canvas = _blend(
+            0.55 + 0.35 * canvas, colormaps["PuOr_r"](0.5 + 0.4 * shares), np.sqrt(np.abs(shares))
+        )
     if "outline" in cell:
         lungs = layer("outline") > 0.5
         canvas[lungs & ~ndimage.binary_erosion(lungs)] = OUTLINE

@@ -1,27 +1,63 @@
-"""The report's first screen as plain text."""
+"""The report's first screen, and readers' ratings, as plain text."""
 
-from overread.report.published import as_text
-from overread.report.wording import headline, number
+import math
+from typing import Any
+
+from overread.measures.intervals import Estimate
+from overread.report import published_consistency, published_depth
+from overread.report.wording import aligned, headline, number, with_span
 from overread.study.folder import Results
+from overread.study.ratings import Ratings
 
 
 def summary(results: Results) -> str:
     lines = [headline(results)]
     if results.get("reproduces"):
-        lines.append(as_text(results))
+        paper = published_depth if results["reproduces"] == "depth" else published_consistency
+        lines.append(paper.as_text(results))
     elif results["kind"] != "check":
         lines += results["recommendation"]["reasons"]
-        rules = results["rules"]["findings"]
-        for candidate in results["candidates"]:
-            figures = (
-                f"{rules[key]['figure']} {number(finding['estimate']['value'])} ({finding['status']})"
-                for key, finding in candidate["findings"].items()
-                if finding["status"] != "not run"
-            )
-            lines.append(f"  {candidate['name']}: {', '.join(figures)}")
+        lines.append(_findings(results))
+        if command := results["recommendation"]["remedy_command"]:
+            lines.append(f"To try training the shortcut away:\n  {command}")
     checks = results["checks"]
     for key, finding in checks["findings"].items():
         lines.append(
             f"{checks['rules'][key]['question']} {finding['status'].capitalize()}. {finding['note']}".strip()
         )
     return "\n".join(lines)
+
+
+def _findings(results: Results) -> str:
+    candidates, rules = results["candidates"], results["rules"]["findings"]
+    keys = [key for key in rules if any(each["findings"][key]["status"] != "not run" for each in candidates)]
+
+    def cell(finding: dict[str, Any]) -> str:
+        value = finding["estimate"]["value"]
+        return finding["status"] if value is None else f"{number(value)} {finding['status']}"
+
+    rows = [(each["name"], *(cell(each["findings"][key]) for key in keys)) for each in candidates]
+    lines = [aligned([("", *(rules[key]["figure"] for key in keys)), *rows])]
+    shortcuts = {each["name"]: each["findings"]["shortcut"] for each in candidates}
+    lines += [
+        f"Shortcut of {name}: {each['note']}"
+        for name, each in shortcuts.items()
+        if each["status"] == "fail" and each["note"]
+    ]
+    return "\n".join(lines)
+
+
+def ratings_summary(ratings: Ratings) -> str:
+    def text(estimate: Estimate) -> str:
+        return with_span(
+            {
+                name: None if math.isnan(getattr(estimate, name)) else getattr(estimate, name)
+                for name in ("value", "low", "high")
+            },
+            ".2f",
+        )
+
+    rows = [(name, text(mean)) for name, mean in ratings.means.items()]
+    rows += [(f"{first} less {second}", text(gap)) for (first, second), gap in ratings.differences.items()]
+    readers = f"{ratings.readers} reader{'s' * (ratings.readers > 1)}"
+    return f"Mean trust, with 95% intervals, from {readers} and {ratings.cases} cases:\n{aligned(rows)}"

@@ -1,10 +1,12 @@
 """Results in words and formatted numbers. An undefined value is said to be so."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from overread.study.folder import Results
 
 UNDEFINED = "n/a"
+PAPERS = {"consistency": "Agree to Disagree", "depth": "Impact of Fine-Tuning Depth"}
 
 
 def headline(results: Results) -> str:
@@ -13,7 +15,7 @@ def headline(results: Results) -> str:
         films = sum(split["available"]["films"] for split in results["data"]["splits"].values())
         return f"{films:,} images read; {failed or 'no'} check{'s' * (failed > 1)} failed"
     if results["reproduces"]:
-        return "“Agree to Disagree”, run again"
+        return f"“{PAPERS[results['reproduces']]}”, run again"
     advice = results["recommendation"]
     name = advice["candidate"]
     return {
@@ -21,7 +23,7 @@ def headline(results: Results) -> str:
         "no real difference": "No real difference between the candidates",
         "inconclusive": "No clear winner yet",
         "only candidate": f"A second read of {name}",
-        "none fit": "No candidate is fit to recommend",
+        "none fit": f"No {'model' if results['kind'] == 'audit' else 'candidate'} is fit to recommend",
     }[advice["verdict"]]
 
 
@@ -42,3 +44,12 @@ def span(estimate: dict[str, Any], style: str = ".3f") -> str:
 
 def p_value(p: float | None) -> str:
     return "< 0.001" if p is not None and p < 0.001 else number(p)
+
+
+def with_span(estimate: dict[str, Any], style: str = ".3f") -> str:
+    return f"{number(estimate['value'], style)} ({span(estimate, style)})".removesuffix(" ()")
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -29,6 +29,7 @@ def explained_part(model: nn.Module) -> nn.Module:
 
 
 def abilities_of(study: Study, run: Run) -> Abilities:
+    run = run.parts[0]
     kind = run.name if study.given else run.blueprint.arch
     if kind not in study.abilities:
         study.abilities[kind] = _try_methods(study, run)

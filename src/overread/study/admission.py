@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from overread.data.label_table import USUAL
+from overread.data.label_table import PATH_NAMES
 from overread.data.sheets import column, key_of, read_sheet
 from overread.data.splits import sample
 from overread.errors import InputError
 from overread.explain.prepare import batch_size_for
 from overread.progress import say
-from overread.study.banks import unbanked
 from overread.study.context import Study
 from overread.study.grid import Run
 from overread.study.train import store_run, untrained
+from overread.study.views import unbanked
 from overread.training.trainer import predict
 
 TRIAL_FILMS, EXPECTED_FILMS = 32, 200
@@ -28,7 +28,7 @@ PREPROCESSING = (
 
 def admit(study: Study, confirmed: bool) -> None:
     """A model of a rare finding may rightly stay near zero, so `confirmed` predictions excuse that."""
-    for run in untrained(study):
+    for run in study.runs:
         trial = _logits(study, run, sample(study.films.test, TRIAL_FILMS, 0)).softmax(dim=1)
         spread = float((trial.amax(dim=0) - trial.amin(dim=0)).max())
         if not (confirmed or spread >= CONSTANT):
@@ -36,7 +36,8 @@ def admit(study: Study, confirmed: bool) -> None:
                 f"{run.name} gives every film nearly the same output (within {spread:.2g}). {PREPROCESSING} "
                 "If they are right, confirm it with --expect."
             )
-        validation = study.films.validation
+    validation = study.films.validation
+    for run in untrained(study):
         store_run(
             study, run, {"logits": _logits(study, run, validation) if len(validation) else torch.empty(0)}
         )
@@ -46,8 +47,8 @@ def confirm_predictions(study: Study, path: Path) -> dict[str, float]:
     """Stops unless the model's probabilities are those in the user's own table."""
     if len(study.runs) != 1:
         raise InputError("--expect checks one checkpoint. Audit it alone once, and then with the others.")
-    classes, path_names = study.films.classes, " ".join(USUAL["path"]).split()
-    sheet = read_sheet(path, path_names, "a column of paths. Call it path.")
+    classes = study.films.classes
+    sheet = read_sheet(path, PATH_NAMES, "a column of paths. Call it path.")
     keys = list(map(key_of, sheet.columns))
     named = {target: f"p_{name}" for target, name in enumerate(classes) if key_of(f"p_{name}") in keys}
     if not named and len(classes) == 2:
@@ -64,7 +65,7 @@ def confirm_predictions(study: Study, path: Path) -> dict[str, float]:
         raise InputError(f"{path}, row {faulty.idxmax()}, has a value that is not a probability from 0 to 1.")
 
     rows = _match(
-        column(sheet, next(name for name in path_names if name in keys), path),
+        column(sheet, next(name for name in PATH_NAMES if name in keys), path),
         study.films.listing.table["path"],
     )
     if rows.empty:

@@ -8,7 +8,6 @@ import torch
 
 from overread.arrays import ArrayWriter, chunks
 from overread.progress import track
-from overread.study.banks import view_of
 from overread.study.context import Study
 from overread.study.evaluate import evaluation_key, logits_of
 from overread.study.explainers import Explainer, magnitude, reference_films
@@ -16,6 +15,7 @@ from overread.study.films import identity
 from overread.study.grid import Run
 from overread.study.spec import METHOD_NAMES, Method
 from overread.study.store import job_key, write_json
+from overread.study.views import view_of
 
 FILMS_AT_ONCE = 20
 EFFORT = {

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from overread.arrays import ArrayWriter, chunks, mapped
+from overread.devices import to_device
 from overread.errors import InputError
 from overread.explain.prepare import batch_size_for
 from overread.progress import track
@@ -17,24 +18,11 @@ from overread.study.context import Study
 from overread.study.films import identity
 from overread.study.grid import Run
 from overread.study.store import atomically, job_key
-from overread.training.augment import augment
+from overread.study.views import unbanked, view_of
 from overread.training.trainer import Examples
 from overread.training.trunk import Trunk
 
 BYTES_PER_VALUE = 2
-
-
-def view_of(study: Study, run: Run, films: pd.DataFrame, view: int | None) -> Tensor:
-    """The model's inputs for one augmented view of the films, or for the plain films."""
-    images = study.images(films)
-    if view is not None:
-        keys = [f"{study.spec.data.seed}/{digest}/{view}" for digest in films["digest"]]
-        images = augment(images, keys, run.recipe.augmentation)
-    return run.blueprint.normalise(images)
-
-
-def unbanked(study: Study, run: Run, films: pd.DataFrame, view: int | None) -> Examples:
-    return Examples(lambda rows: view_of(study, run, films.iloc[rows], view), study.labels(films))
 
 
 class Banks:
@@ -42,7 +30,7 @@ class Banks:
 
     def __init__(self, study: Study, run: Run, trunk: Trunk) -> None:
         self.study, self.run, self.trunk = study, run, trunk
-        self.folder = study.folder.scratch / "banks"
+        self.folder = study.folder.scratch / "banks" / study.training_keys[run]
 
     def examples(self, films: pd.DataFrame, view: int | None, cuts: Collection[int]) -> dict[int, Examples]:
         paths = {cut: self._path(films, view, cut) for cut in cuts if cut > 0}
@@ -56,7 +44,7 @@ class Banks:
             self._path(films, view, cut).unlink(missing_ok=True)
 
     def _path(self, films: pd.DataFrame, view: int | None, cut: int) -> Path:
-        # The run's own key covers the trunk's weights, the augmentation and the device.
+        # The run's own key covers the trunk's weights, the augmentation, the remedy and the device.
         key = job_key(
             "bank", run=self.study.training_keys[self.run], films=identity(films), view=view, cut=cut
         )
@@ -81,6 +69,6 @@ class Banks:
 
     def _read(self, path: Path, films: pd.DataFrame) -> Examples:
         def fetch(rows: np.ndarray) -> Tensor:
-            return torch.from_numpy(mapped(path)[rows]).to(self.study.device).movedim(-1, 1).float()
+            return to_device(mapped(path)[rows], self.study.device).movedim(-1, 1).float()
 
         return Examples(fetch, self.study.labels(films))

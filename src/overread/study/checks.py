@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from overread.data.metadata import EXTRA, shareable
-from overread.data.splits import groups_of, sample
+from overread.data.splits import sample
 from overread.measures.intervals import Resampling
 from overread.measures.leaks import held_out_auc
 from overread.study.findings import DATA_RULES, headers_finding, separation_finding
@@ -23,8 +23,7 @@ LEAK_FILMS = 10_000
 
 
 def check_data(table: pd.DataFrame, mended: bool) -> dict[str, Any]:
-    """`table` has its splits as they were given. `mended` says that overlaps were left out of training."""
-    table = table.assign(group=groups_of(table))
+    """`table` has groups, and its splits as given. `mended` says that overlaps were left out of training."""
     given = table[table["split"] != ""]
 
     def sets_of(key: str, rows: pd.DataFrame, differing: str) -> int:

@@ -1,9 +1,8 @@
 """Runs that share a frozen trunk, and the disk that their banks may take."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
 
 from overread.errors import InputError
 from overread.models.stages import as_chain, frozen_links
@@ -14,12 +13,14 @@ from overread.training.trunk import Trunk
 
 
 class Cohort:
-    """`cuts` says how many links of the chain each run leaves frozen."""
+    """`cuts` says how many links of the chain each run leaves frozen, and `banked` how many it skips."""
 
     def __init__(self, study: Study, runs: list[Run]) -> None:
         self.study, self.runs = study, runs
-        self.chain = as_chain(study.initial(runs[0]))
+        self.chain = as_chain(study.initial(runs[0].parts[0]))
         self.cuts = {run: frozen_links(self.chain, run.depth) for run in runs}
+        # Right for the Right Reasons needs gradients at the image, which a bank cannot give.
+        self.banked = {run: 0 if run.remedy == "rrr" else cut for run, cut in self.cuts.items()}
         self.films = study.films.training(runs[0].recipe.films)
 
     @cached_property
@@ -30,7 +31,7 @@ class Cohort:
 
     def bank_bytes(self, views: int) -> int:
         """For the validation films and this many views of the training films."""
-        values = sum(self.trunk.examples[cut].numel() for cut in set(self.cuts.values()) - {0})
+        values = sum(self.trunk.examples[cut].numel() for cut in set(self.banked.values()) - {0})
         return BYTES_PER_VALUE * values * (len(self.study.films.validation) + views * len(self.films))
 
     @cached_property
@@ -48,10 +49,19 @@ class Cohort:
         return max(kept for kept in range(reused) if self.bank_bytes(kept + 1) <= budget)
 
 
-def cohorts_of(study: Study, runs: list[Run]) -> Iterable[Cohort]:
+def training_cohorts(runs: list[Run]) -> list[list[Run]]:
+    return _grouped(
+        runs, lambda run: (run.recipe.films, run.recipe.views, run.recipe.augmentation, run.remedy)
+    )
+
+
+def testing_cohorts(runs: list[Run]) -> list[list[Run]]:
+    return _grouped(runs, lambda run: None)
+
+
+def _grouped(runs: list[Run], inputs_of: Callable[[Run], Hashable]) -> list[list[Run]]:
     """A run that trains whole shares nothing, and is a cohort of one."""
-    groups: dict[Any, list[Run]] = defaultdict(list)
+    groups: dict[Hashable, list[Run]] = defaultdict(list)
     for run in runs:
-        shared = (run.blueprint.arch, run.recipe.films, run.recipe.views, run.recipe.augmentation)
-        groups[run if run.depth == "full" else shared].append(run)
-    return (Cohort(study, members) for members in groups.values())
+        groups[run if run.depth == "full" else (run.parts[0].blueprint.arch, inputs_of(run))].append(run)
+    return list(groups.values())

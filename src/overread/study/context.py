@@ -1,5 +1,6 @@
 """What every job of a study can see."""
 
+import copy
 import functools
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,17 +12,21 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from overread.arrays import mapped
 from overread.data.listing import Listing
 from overread.data.splits import sample
-from overread.devices import choose_device
+from overread.devices import choose_device, to_device
+from overread.errors import InputError
 from overread.models.blueprint import Blueprint
 from overread.models.catalogue import build_model
 from overread.models.weights import load_model, weights_digest
 from overread.study.films import Films, identity
 from overread.study.folder import RunFolder
 from overread.study.grid import Run, audited_candidates, candidates_of
+from overread.study.mask_sources import MaskSource
 from overread.study.spec import Spec
 from overread.study.store import job_key
+from overread.training.recipe import Cap
 
 
 @dataclass
@@ -31,18 +36,50 @@ class Study:
     films: Films
     folder: RunFolder
     masks: Path | None = None
-    pixels: np.ndarray = field(default_factory=lambda: np.empty(0))  # stays empty in a dry run
+    external: Listing | None = None  # before decoding
+    workers_device: str | None = None  # where jobs compute, if not in this process
+    pixels_file: Path = Path()  # there is none in a dry run
     given: dict[Run, nn.Module] = field(default_factory=dict)  # an audit's models
     abilities: dict[str, Any] = field(default_factory=dict)  # by architecture, once found out
 
     def __post_init__(self) -> None:
         self.store = self.folder.store
-        self.device = choose_device(self.spec.device)
+        self.device = choose_device("cpu" if self.workers_device else self.spec.device)
+        self.job_device = self.workers_device or self.device.type
         self.candidates = (
             audited_candidates(self.given) if self.given else candidates_of(self.spec, self.films.classes)
         )
         self.runs = list(dict.fromkeys(run for candidate in self.candidates for run in candidate.runs))
-        self.training_keys = {run: self._training_key(run) for run in self.runs}
+        self.mask_source = MaskSource(self.films.source, self.masks, self.spec.framing)
+        self.training_masks: dict[Cap, Any] = {}  # once read
+        self.parts = list(dict.fromkeys(part for run in self.runs for part in run.parts))
+        if any(run.trains_with_masks for run in self.parts) and not self.mask_source.exists:
+            raise InputError("These are not chest films, so that remedy needs --masks.")
+        self.training_keys = {run: self._training_key(run) for run in self.parts}
+        for run in self.runs:
+            if run.members:
+                self.training_keys[run] = job_key(
+                    "train", members=[self.training_keys[m] for m in run.members]
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker maps the arrays again from the shared folder."""
+        return {name: each for name, each in vars(self).items() if name != "pixels"} | {"training_masks": {}}
+
+    def on_worker(self) -> "Study":
+        self.device = choose_device(self.job_device)
+        return self
+
+    def tested_on(self, films: Films, pixels_file: Path) -> "Study":
+        """The same trained runs, before other test films."""
+        other = copy.copy(self)
+        other.films, other.pixels_file = films, pixels_file
+        other.mask_source = MaskSource(films.source, None, self.spec.framing)
+        return other
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        return mapped(self.pixels_file)
 
     @cached_property
     def explained(self) -> pd.DataFrame:
@@ -50,9 +87,14 @@ class Study:
         drawn = sample(self.films.test, None, self.spec.data.seed)
         return drawn.groupby("target").head(self.spec.explain.films_per_class)
 
+    @property
+    def films_used(self) -> pd.DataFrame:
+        trained = max((self.films.training(run.recipe.films) for run in self.runs), key=len)
+        return pd.concat([trained, self.films.validation, self.films.test])
+
     def images(self, films: pd.DataFrame) -> Tensor:
         """[N, 1, S, S] in [0, 1], on the study's device."""
-        return torch.from_numpy(self.pixels[films.index.to_numpy()]).to(self.device)[:, None] / 255
+        return to_device(self.pixels[films.index.to_numpy()], self.device)[:, None] / 255
 
     def labels(self, films: pd.DataFrame) -> Tensor:
         return torch.tensor(films["target"].to_numpy(), dtype=torch.long, device=self.device)
@@ -79,16 +121,20 @@ class Study:
                 framing=self.spec.framing,
                 validation=validation,
             )
+        films = self.films.training(run.recipe.films)
+        precision = "mixed" if self.job_device == "cuda" else "float32"
+        remedy = {"remedy": run.remedy, "masks": self.mask_source.key(films)} if run.trains_with_masks else {}
         return job_key(
             "train",
+            **remedy,
             blueprint=run.blueprint,
             start=_start_digest(run.blueprint.model_copy(update={"dropout": 0})),
             depth=run.depth,
             recipe=run.recipe.model_dump(exclude={"films"}),
             streams=[self.spec.data.seed, run.seed, run.order],
-            training=identity(self.films.training(run.recipe.films)),
+            training=identity(films),
             validation=identity(self.films.validation),
-            precision=f"{self.device.type} float32, float16 banks",
+            precision=f"{self.job_device} {precision}, float16 banks",
         )
 
 

@@ -8,7 +8,7 @@ from overread.data.sources import list_films
 from overread.data.splits import FEWEST_PER_CLASS, groups_of
 from overread.errors import InputError
 from overread.study.checks import check_data, duplicate_rows
-from overread.study.films import decoded
+from overread.study.films import decoded, drop_other_pixels
 from overread.study.folder import RunFolder
 from overread.study.provenance import describe_films, describe_software
 from overread.study.spec import Spec
@@ -17,7 +17,8 @@ from overread.study.tables import film_rows, replace_tables
 
 def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
     """The caller holds the folder."""
-    listing, _ = decoded(list_films(data, spec.data), spec, folder.store)
+    listing, pixels_file = decoded(list_films(data, spec.data), spec, folder.store)
+    drop_other_pixels(folder.store, [pixels_file])
     targets, classes = number_classes(listing.table["label"], spec.data.positive, need_positive=False)
     table = listing.table.assign(target=targets, group=groups_of(listing.table))
     if (patients := table.groupby("target")["group"].nunique()).min() < FEWEST_PER_CLASS:

@@ -11,17 +11,19 @@ from overread.explain.prepare import batch_size_for
 from overread.models.inference import inference_copy
 from overread.study.abilities import methods_of
 from overread.study.attribute import attribution_key
-from overread.study.cohorts import Cohort, cohorts_of
+from overread.study.cohorts import Cohort, testing_cohorts, training_cohorts
 from overread.study.context import Study
-from overread.study.evaluate import evaluation_cut, unevaluated
-from overread.study.films import pixels_key
+from overread.study.evaluate import unevaluated
+from overread.study.films import count_of, pixels_key
 from overread.study.grid import Run
+from overread.study.probe import DETAIL_EDITS
 from overread.study.quality import judged_runs, quality_key
+from overread.study.readers import reading_cut
 from overread.study.spec import Method
 from overread.study.train import untrained
 
 # Costs in forward passes of the same links.
-TRAINING_STEP, GRADIENT, SHAP_PAIR = 3.5, 2.3, 1.5
+TRAINING_STEP, PENALISED_STEP, GRADIENT, SHAP_PAIR = 3.5, 8, 2.3, 1.5
 MISREAD = 1.15  # a misread film is explained for two classes
 
 
@@ -34,48 +36,64 @@ class Cost:
 
 def estimate_cost(study: Study) -> Cost:
     """It assumes that no run stops early, and counts a half-trained run whole."""
-    to_train, to_evaluate = untrained(study), unevaluated(study)
-    explaining = {run: _explaining_passes(study, run) for run in study.runs}
+    to_train = [] if study.given else untrained(study)
     cost, scratch = Cost(len(to_train)), 0.0
-    if pixels_key(study.listed, study.spec) not in study.store:
-        cost.disk_bytes += len(study.listed.table) * study.spec.data.image_size**2
+    for listing in filter(None, (study.listed, study.external)):
+        if pixels_key(listing, study.spec) not in study.store:
+            cost.disk_bytes += len(listing.table) * study.spec.data.image_size**2
     timings: dict[str, list[float]] = {}
-    for cohort in cohorts_of(study, [run for run in study.runs if run in to_evaluate or explaining[run]]):
-        if (arch := cohort.runs[0].blueprint.arch) not in timings:
+
+    def timed(runs: list[Run]) -> tuple[Cohort, list[float]]:
+        cohort, arch = Cohort(study, runs), runs[0].parts[0].blueprint.arch
+        if arch not in timings:
             timings[arch] = _seconds_per_film(cohort)
-        links, tests, checks = timings[arch], len(study.films.test), len(study.films.validation)
-        if training := [run for run in cohort.runs if run in to_train and not study.given]:
-            views = [run.recipe.view_in(epoch) for run in training for epoch in range(run.recipe.epochs)]
-            made = len(set(views)) + sum(
-                view >= cohort.views_kept for view in views[len(set(views)) :]
-            ) // len(training)
-            cost.seconds += sum(links[: max(cohort.cuts.values())]) * (
-                made * len(cohort.films) + checks + tests
-            )
-            checkpoints = 4 * sum(
-                p.nbytes for run in training for p in cohort.chain[cohort.cuts[run] :].parameters()
-            )
-            scratch = max(
-                scratch, cohort.bank_bytes(min(cohort.views_kept + 1, len(set(views)))) + checkpoints
-            )
-        for run in cohort.runs:
-            if run in training:
-                cost.seconds += (
-                    sum(links[cohort.cuts[run] :])
-                    * run.recipe.epochs
-                    * (TRAINING_STEP * len(cohort.films) + checks)
-                )
-                maps = len(study.explained) * len(set(methods_of(study, run)) - {"grad_cam"})
-                cost.disk_bytes += (
-                    sum(p.nbytes for p in cohort.chain.parameters())
-                    + 8 * MISREAD * maps * run.blueprint.image_size**2
-                )
+        return cohort, timings[arch]
+
+    for cohort, links in map(timed, training_cohorts(to_train)):
+        cost.seconds += _training_seconds(cohort, links)
+        cost.disk_bytes += len(cohort.runs) * sum(p.nbytes for p in cohort.chain.parameters())
+        scratch = max(scratch, _scratch_bytes(cohort))
+    for cohort, links in map(timed, testing_cohorts(unevaluated(study))):
+        cuts = [reading_cut(cohort, run) for run in cohort.runs for _ in run.parts]
+        cost.seconds += _films_read(study) * (sum(links[: max(cuts)]) + sum(sum(links[cut:]) for cut in cuts))
+    for run in study.runs:
+        if passes := _explaining_passes(study, run):
             cost.seconds += (
-                sum(links[evaluation_cut(cohort, run) :]) * tests * (run in to_evaluate)
-                + sum(links) * explaining[run]
+                passes * len(run.parts) * sum(timings.get(run.parts[0].blueprint.arch) or timed([run])[1])
             )
+            maps = len(study.explained) * len(set(methods_of(study, run)) - {"grad_cam"})
+            cost.disk_bytes += 8 * MISREAD * maps * run.blueprint.image_size**2
     cost.disk_bytes += scratch
     return cost
+
+
+def _views(cohort: Cohort) -> list[int]:
+    longest = max((run.recipe for run in cohort.runs), key=lambda recipe: recipe.epochs)
+    return [longest.view_in(epoch) for epoch in range(longest.epochs)]
+
+
+def _training_seconds(cohort: Cohort, links: list[float]) -> float:
+    views, checks = _views(cohort), len(cohort.study.films.validation)
+    made = len(set(views)) + sum(view >= cohort.views_kept for view in views[len(set(views)) :])
+    seconds = sum(links[: max(cohort.banked.values())]) * (made * len(cohort.films) + checks)
+    for run, cut in cohort.banked.items():
+        step = PENALISED_STEP if run.remedy == "rrr" else TRAINING_STEP
+        seconds += sum(links[cut:]) * run.recipe.epochs * (step * len(cohort.films) + checks)
+    return seconds
+
+
+def _scratch_bytes(cohort: Cohort) -> int:
+    checkpoints = 4 * sum(p.nbytes for cut in cohort.cuts.values() for p in cohort.chain[cut:].parameters())
+    return cohort.bank_bytes(min(cohort.views_kept + 1, len(set(_views(cohort))))) + checkpoints
+
+
+def _films_read(study: Study) -> int:
+    """By each run: the test films, their edited copies, and the external films."""
+    films, settings = study.films.test, study.spec.probe
+    pairs = min(settings.pairs, len(films) - films["target"].value_counts().max()) * study.mask_source.exists
+    edited = 2 * (pairs + len(DETAIL_EDITS) * min(pairs, settings.detail_pairs))
+    external = study.external.table.iloc[: count_of(study.spec.external.test_films)] if study.external else []
+    return len(films) + edited + len(external)
 
 
 def require_room(study: Study, cost: Cost) -> None:

@@ -1,6 +1,9 @@
 """The explainers under a study's settings, with its backgrounds and baseline."""
 
+from dataclasses import replace
+
 import pandas as pd
+import torch
 from torch import Tensor, nn
 
 from overread.data.splits import sample
@@ -11,6 +14,7 @@ from overread.explain.path_gradients import gradient_shap, integrated_gradients
 from overread.explain.prepare import Prepared
 from overread.explain.rollout import attention_rollout
 from overread.explain.svm_shapley import exact_shapley
+from overread.models.ensembles import Consensus
 from overread.models.svm import SummedMargins
 from overread.study.abilities import explained_part
 from overread.study.context import Study
@@ -45,10 +49,11 @@ class Explainer:
         self.prepared = Prepared(self.model, self.baseline)
 
     def __call__(self, method: Method, inputs: Tensor, targets: Tensor, seed: int = 0) -> Attribution:
-        if method == "grad_cam":
-            return grad_cam(self.prepared, inputs, targets)
-        if method == "rollout":
-            return attention_rollout(self.prepared, inputs)
+        if isinstance(self.model, Consensus) and method not in SIGNED:
+            maps = [_of_layers(method, member, inputs, targets) for member in self.model.members]
+            return replace(maps[0], values=torch.stack([each.values for each in maps]).mean(dim=0))
+        if method not in SIGNED:
+            return _of_layers(method, self.prepared, inputs, targets)
         if method == "deep_shap":
             return deep_shap(self.prepared, inputs, self.background, targets)
         if method == "gradient_shap":
@@ -61,6 +66,10 @@ class Explainer:
             )
         assert isinstance(self.model, SummedMargins)
         return exact_shapley(self.model, inputs, self.baseline, targets)
+
+
+def _of_layers(method: Method, model: nn.Module, inputs: Tensor, targets: Tensor) -> Attribution:
+    return grad_cam(model, inputs, targets) if method == "grad_cam" else attention_rollout(model, inputs)
 
 
 def magnitude(values: Tensor) -> Tensor:

@@ -11,7 +11,14 @@ from overread.arrays import mapped
 from overread.data.classes import number_classes
 from overread.data.listing import SPLITS, Listing
 from overread.data.pixels import decode
-from overread.data.splits import TINY_VALIDATION, require_enough, sample, split_films, split_for_audit
+from overread.data.splits import (
+    TINY_VALIDATION,
+    groups_of,
+    require_enough,
+    sample,
+    split_films,
+    split_for_audit,
+)
 from overread.errors import InputError
 from overread.measures.duplicates import SMALLEST_SIDE, same_pictures
 from overread.study.spec import DataSettings, Spec
@@ -23,7 +30,7 @@ from overread.training.recipe import Cap
 class Films:
     """`train` is in sampling order, so a recipe's cap takes its start. `test` is in random order."""
 
-    source: Listing  # with class numbers, and its splits as they were given
+    source: Listing  # with class numbers and groups, and its splits as they were given
     listing: Listing  # with classes, splits and pseudonyms, less the films that would leak
     classes: tuple[str, ...]
     train: pd.DataFrame
@@ -32,24 +39,19 @@ class Films:
     audit_seen: Collection[str] | None
 
     def training(self, cap: Cap) -> pd.DataFrame:
-        return self.train.iloc[: _count(cap)]
+        return self.train.iloc[: count_of(cap)]
 
 
 def arrange(source: Listing, settings: DataSettings, audit_seen: Collection[str] | None = None) -> Films:
     """For an audit, `audit_seen` names the films that its models are known to have learned from."""
     targets, classes = number_classes(source.table["label"], settings.positive)
-    source = source.with_table(source.table.assign(target=targets))
+    source = source.with_table(source.table.assign(target=targets, group=groups_of(source.table)))
     listing = (
         split_films(source, settings.seed) if audit_seen is None else split_for_audit(source, audit_seen)
     )
-    table = listing.table
-    # Pseudonyms count up in the order of the digests, which says nothing of names or dates.
-    table = table.assign(
-        film=[f"film-{rank:05.0f}" for rank in table["digest"].rank(method="first")],
-        pseudonym=[f"patient-{rank:05.0f}" for rank in table["group"].rank(method="dense")],
-    )
+    table = with_pseudonyms(listing.table)
     train, validation, test = (
-        sample(table[table["split"] == split], _count(cap), settings.seed, balanced=split != "test")
+        sample(table[table["split"] == split], count_of(cap), settings.seed, balanced=split != "test")
         for split, cap in (
             ("train", "all"),
             ("validation", settings.validation_films),
@@ -65,6 +67,14 @@ def arrange(source: Listing, settings: DataSettings, audit_seen: Collection[str]
     return Films(source, listing.with_table(table), classes, train, validation, test, audit_seen)
 
 
+def with_pseudonyms(table: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """They count up in the order of the digests, which says nothing of names or dates."""
+    return table.assign(
+        film=[f"{prefix}film-{rank:05.0f}" for rank in table["digest"].rank(method="first")],
+        pseudonym=[f"{prefix}patient-{rank:05.0f}" for rank in table["group"].rank(method="dense")],
+    )
+
+
 def identity(films: pd.DataFrame) -> str:
     """What a job knows of the films that it reads: their content, labels and order."""
     return fingerprint([ALGORITHMS["pixels"], films["digest"].tolist(), films["target"].tolist()])
@@ -76,8 +86,8 @@ def pixels_key(listing: Listing, spec: Spec) -> str:
     )
 
 
-def decoded(listing: Listing, spec: Spec, store: Store) -> tuple[Listing, np.ndarray]:
-    """The readable films, and the pixels of every row. Near duplicates share a `picture`."""
+def decoded(listing: Listing, spec: Spec, store: Store) -> tuple[Listing, Path]:
+    """The readable films, and a file of the pixels of every row. Near duplicates share a `picture`."""
 
     def job(folder: Path) -> None:
         write_json(folder / "failures.json", decode(listing, spec.framing, folder / "pixels.npy"))
@@ -94,8 +104,6 @@ def decoded(listing: Listing, spec: Spec, store: Store) -> tuple[Listing, np.nda
     listing = listing.with_table(
         listing.table.assign(picture=digests.groupby(np.load(folder / "pictures.npy")).transform("first"))
     )
-    for outdated in set(store.root.glob("pixels-*")) - {folder}:
-        remove(outdated)  # large, and quick to make again
     failures = {int(row): cause for row, cause in read_json(folder / "failures.json").items()}
     if failures and not spec.data.skip_unreadable:
         lines = [
@@ -107,8 +115,14 @@ def decoded(listing: Listing, spec: Spec, store: Store) -> tuple[Listing, np.nda
             "\n".join(["These files cannot be read:", *lines, "Replace them, or give --skip-unreadable."])
         )
     unreadable = pd.Series(listing.table.index.isin(list(failures)), listing.table.index)
-    return listing.without(unreadable, "unreadable"), mapped(folder / "pixels.npy")
+    return listing.without(unreadable, "unreadable"), folder / "pixels.npy"
 
 
-def _count(cap: Cap | str) -> int | None:
+def drop_other_pixels(store: Store, in_use: Collection[Path]) -> None:
+    """They are large, and quick to make again."""
+    for outdated in set(store.root.glob("pixels-*")) - {file.parent for file in in_use}:
+        remove(outdated)
+
+
+def count_of(cap: Cap | str) -> int | None:
     return cap if isinstance(cap, int) else None

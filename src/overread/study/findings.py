@@ -8,11 +8,15 @@ from overread.measures.intervals import UNDEFINED, Estimate
 from overread.study.spec import METHOD_NAMES
 
 USEFUL_AUC = 0.7
+SHORTCUT_SHARE, HARMLESS_SHARE = 0.05, 0.1  # fixed on the development part of bench/planted
+CHANGED_CALLS = 0.1
+EXTERNAL_DROP = 0.1
 USEFUL_LIFT = 1.1
 USEFUL_AGREEMENT = 0.5
 LEAKING_AUC, HARMLESS_AUC = 0.55, 0.6
 FEWEST_FILMS = 20
 Status = Literal["pass", "fail", "inconclusive", "not run"]
+WORST_FIRST = ("fail", "inconclusive", "pass")
 
 RULES = {
     "discrimination": {
@@ -20,6 +24,30 @@ RULES = {
         "figure": "ROC-AUC",
         "rule": f"Passes when the whole interval of the AUC is above {USEFUL_AUC}, and fails when it is "
         "all below. A model that was still improving does not fail.",
+    },
+    "shortcut": {
+        "question": "Does it go by the lungs, and not by a shortcut?",
+        "figure": "Outside share",
+        "rule": "The lung swap gives the share of the gap between the classes that follows what lies outside "
+        f"the lungs. A model fails when its whole interval is above {SHORTCUT_SHARE}, and otherwise passes "
+        f"when it is all below {HARMLESS_SHARE}. A candidate fails if most of its seeds do, and passes if "
+        f"most do and none fails. It needs {FEWEST_FILMS} pairs, and cannot see a cue inside the lungs.",
+    },
+    "handling": {
+        "question": "Do its calls survive a change of file or contrast?",
+        "figure": "Calls changed",
+        "rule": "Films are saved as JPEG, shrunk, and given less and more contrast. An edit "
+        "passes when the whole "
+        f"interval of the share of calls that it changes is below {CHANGED_CALLS}, and fails "
+        "when it is all above. "
+        "The finding is that of the worst edit.",
+    },
+    "external": {
+        "question": "Does it hold up on films from elsewhere?",
+        "figure": "External ROC-AUC",
+        "rule": f"Fails when the whole interval of the external AUC is below "
+        "{USEFUL_AUC}, or that of its drop "
+        f"from the test films' is above {EXTERNAL_DROP}. Passes when both intervals are on the good side.",
     },
     "lung_focus": {
         "question": "Do its maps fall on the lungs more than chance?",
@@ -30,7 +58,7 @@ RULES = {
     },
     "consistency": {
         "question": "Would a retrained twin give the same reasons?",
-        "figure": "Agreement beyond chance",
+        "figure": "Twin agreement",
         "rule": "The rank correlation of twins' maps, rescaled so that maps of different films give 0 and "
         f"identical maps give 1. A method passes when its whole interval is above {USEFUL_AGREEMENT}, and "
         "fails when it is all below. The finding is that of the worst method and variation, among those "
@@ -65,6 +93,9 @@ class Finding:
 def findings_of(candidate: dict[str, Any], test_films: int) -> dict[str, Finding]:
     return {
         "discrimination": _discrimination(candidate, test_films),
+        "shortcut": _shortcut(candidate["probes"]),
+        "handling": _handling(candidate["probes"] and candidate["probes"]["detail"]),
+        "external": _external(candidate["external"]),
         "lung_focus": _lung_focus(candidate["focus"].get("grad_cam")),
         "consistency": _consistency(candidate["consistency"]),
     }
@@ -116,6 +147,73 @@ def _discrimination(candidate: dict[str, Any], films: int) -> Finding:
     return Finding(status, candidate["auc"], 0.5, backwards)
 
 
+def _under(estimate: Estimate, bar: float, films: float) -> Status:
+    return _against(Estimate(-estimate.value, -estimate.high, -estimate.low, ()), -bar, films)
+
+
+def shortcut_status(share: Estimate, pairs: int) -> Status:
+    if pairs < FEWEST_FILMS:
+        return "inconclusive"
+    if share.low > SHORTCUT_SHARE:
+        return "fail"
+    return "pass" if share.high < HARMLESS_SHARE else "inconclusive"
+
+
+def _shortcut(probes: dict[str, Any] | None) -> Finding:
+    if probes is None:
+        return Finding("not run", note="It needs lung masks and probe.pairs above 0.")
+    # A team deploys one model, and the error rates are those of one. So each seed is judged alone.
+    share, seeds = (
+        probes["outside_share"],
+        [shortcut_status(each, probes["pairs"]) for each in probes["by_seed"]],
+    )
+    failing, passing = seeds.count("fail"), seeds.count("pass")
+    status: Status = (
+        "fail"
+        if 2 * failing > len(seeds)
+        else "pass"
+        if 2 * passing > len(seeds) and not failing
+        else "inconclusive"
+    )
+    notes = [f"{failing} of {len(seeds)} seeds fail."] if failing and len(seeds) > 1 else []
+    if probes["pairs"] < FEWEST_FILMS:
+        notes.append(f"There are only {probes['pairs']} pairs of films.")
+    elif math.isnan(share.value):
+        notes.append(f"{'A seed' if len(seeds) > 1 else 'It'} does not separate the classes.")
+    elif failing and probes["detail"]:
+        sure = {name: each.value for name, each in probes["detail"]["regions"].items() if each.low > 0}
+        notes += [f"The largest part is in the {max(sure, key=sure.__getitem__)}."] if sure else []
+    return Finding(status, share, 0, " ".join(notes))
+
+
+def _handling(detail: dict[str, Any] | None) -> Finding:
+    if detail is None:
+        return Finding("not run", note="It needs the lung swap's films and probe.detail_pairs above 0.")
+    findings = [
+        Finding(
+            _under(each["calls_changed"], CHANGED_CALLS, detail["films"]),
+            each["calls_changed"],
+            0,
+            f"By {edit}.",
+        )
+        for edit, each in detail["handling"].items()
+    ]
+    return min(findings, key=lambda each: (WORST_FIRST.index(each.status), -each.estimate.value))
+
+
+def _external(external: dict[str, Any] | None) -> Finding:
+    if external is None:
+        return Finding("not run", note="It needs --external.")
+    auc, drop, films = external["auc"], external["auc_drop"], external["films"]
+    status = min(_against(auc, USEFUL_AUC, films), _under(drop, EXTERNAL_DROP, films), key=WORST_FIRST.index)
+    return Finding(
+        status,
+        auc,
+        0.5,
+        f"{abs(drop.value):.2f} {'below' if drop.value > 0 else 'above'} its own test films.",
+    )
+
+
 def _lung_focus(focus: dict[str, Any] | None) -> Finding:
     if focus is None:
         return Finding("not run", note="It needs lung masks and Grad-CAM.")
@@ -133,6 +231,4 @@ def _consistency(rows: list[dict[str, Any]]) -> Finding:
         estimate = row["agreement_beyond_chance"]
         status = _against(estimate, USEFUL_AGREEMENT, row["films"]) if row["twins"] > 2 else "inconclusive"
         findings.append(Finding(status, estimate, 0, f"By {METHOD_NAMES[row['method']]}."))
-    return min(
-        findings, key=lambda each: (("fail", "inconclusive", "pass").index(each.status), each.estimate.value)
-    )
+    return min(findings, key=lambda each: (WORST_FIRST.index(each.status), each.estimate.value))

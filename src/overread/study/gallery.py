@@ -20,6 +20,7 @@ from overread.study.summary_boxes import box_masks, boxed_films
 from overread.study.twins import compare_twins, twin_films
 
 CLASSES_SHOWN, BOXES_SHOWN, FAULTS_SHOWN = 3, 3, 12
+MEAN_OF = 500  # films
 Cell = dict[str, str]
 Panel = dict[str, Any]
 
@@ -45,34 +46,41 @@ class Gallery:
         }
         return {name: {"rows": rows} for name, rows in panels.items() if rows}
 
-    def _keep(self, array: np.ndarray) -> str:
+    def keep(self, array: np.ndarray) -> str:
         self.pictures[name := f"picture{len(self.pictures)}"] = array
         return name
 
-    def _film(self, row: int, caption: str = "") -> Cell:
+    def film(self, row: int, caption: str = "") -> Cell:
         film = self.study.films.test.loc[[row]]
         cell = {
-            "film": self._keep(self.study.pixels[row]),
+            "film": self.keep(self.study.pixels[row]),
             "caption": caption or f"{film['film'][row]}, {self._label(row)}",
         }
         if self.lungs is not None:
             cell["outline"], cell["sharp"] = (
-                self._keep(self.lungs.of(film)[0]),
-                self._keep(self.lungs.usable(film)[0]),
+                self.keep(self.lungs.of(film)[0]),
+                self.keep(self.lungs.usable(film)[0]),
             )
         return cell
+
+    def mean_film(self, films: pd.DataFrame) -> Cell:
+        assert self.lungs is not None
+        films = films.iloc[:MEAN_OF]
+        outline = self.keep(self.lungs.of(films).mean(axis=0) > 0.5)
+        film = self.keep(self.study.pixels[films.index.to_numpy()].mean(axis=0).astype(np.uint8))
+        return {"film": film, "outline": outline, "sharp": outline, "caption": "Mean film"}
 
     def _label(self, row: int) -> str:
         return self.study.films.classes[self.study.films.test["target"][row]]
 
-    def _over(self, film: Cell, values: np.ndarray, caption: str, kind: str = "map") -> Cell:
+    def over(self, film: Cell, values: np.ndarray, caption: str, kind: str = "map") -> Cell:
         scaled = np.nan_to_num(ratio(values, np.abs(values).max())) if kind == "map" else values
         return film | {
-            kind: self._keep(scaled.astype(np.float16)),
+            kind: self.keep(scaled.astype(np.float16)),
             "caption": caption + ("" if values.any() or kind != "map" else " (empty map)"),
         }
 
-    def _map(self, run: Run, method: Method, row: int, **options: Any) -> np.ndarray:
+    def map(self, run: Run, method: Method, row: int, **options: Any) -> np.ndarray:
         return read_maps(self.study, run, method, self.study.films.test.loc[[row]], **options)[0]
 
     def _probabilities(self, run: Run) -> pd.DataFrame:
@@ -111,9 +119,9 @@ class Gallery:
             ]
         rows = []
         for title, row in chosen:
-            film = self._film(row)
+            film = self.film(row)
             maps = [
-                self._over(film, self._map(run, "grad_cam", row), f"{each.name} {self._call(run, row)}")
+                self.over(film, self.map(run, "grad_cam", row), f"{each.name} {self._call(run, row)}")
                 for each, run in zip(candidates, runs, strict=True)
             ]
             rows.append({"title": title, "cells": [film, *maps]})
@@ -124,29 +132,23 @@ class Gallery:
             return []
         rows = []
         for target, name in self.shown_classes:
-            films = self.study.films.test.query(f"target == {target}").iloc[:500]
-            film = {
-                "film": self._keep(self.study.pixels[films.index.to_numpy()].mean(axis=0).astype(np.uint8)),
-                "outline": (outline := self._keep(lungs.of(films).mean(axis=0) > 0.5)),
-                "sharp": outline,
-                "caption": "Mean film",
-            }
+            film = self.mean_film(self.study.films.test.query(f"target == {target}"))
             cells = [film]
             for each in candidates:
                 sums = [
                     np.load(focus_job(self.study, lungs, run, "grad_cam") / "mean_maps.npy")[target]
                     for run in each.repeats
                 ]
-                cells.append(self._over(film, np.sum(sums, axis=0), each.name))
+                cells.append(self.over(film, np.sum(sums, axis=0), each.name))
             rows.append({"title": name, "cells": cells})
         return rows
 
     def _boxes(self, candidates: list[Candidate]) -> list[Panel]:
         films, rows = boxed_films(self.study).iloc[:BOXES_SHOWN], []
         for row in films.index if candidates else ():
-            film = self._film(row) | {"outline": self._keep(box_masks(self.study, films.loc[[row]])[0])}
+            film = self.film(row) | {"outline": self.keep(box_masks(self.study, films.loc[[row]])[0])}
             maps = [
-                self._over(film, self._map(each.repeats[0], "grad_cam", row, target="true"), each.name)
+                self.over(film, self.map(each.repeats[0], "grad_cam", row, target="true"), each.name)
                 for each in candidates
             ]
             rows.append({"title": "", "cells": [film, *maps]})
@@ -157,11 +159,11 @@ class Gallery:
         shown = self.shown_classes if len(self.study.candidates) <= 4 else self.shown_classes[-1:]
         for target, _ in shown if len(explained) else []:
             row = explained.index[explained["target"] == target][0]
-            film = self._film(row)
+            film = self.film(row)
             for each in self.study.candidates:
                 run = each.repeats[0]
                 maps = [
-                    self._over(film, self._map(run, method, row), METHOD_NAMES[method])
+                    self.over(film, self.map(run, method, row), METHOD_NAMES[method])
                     for method in methods_of(self.study, run)
                 ]
                 rows.append({"title": f"{each.name} {self._call(run, row)}", "cells": [film, *maps]})
@@ -178,16 +180,16 @@ class Gallery:
                 correlations = pd.Series(likeness, twin_films(self.study, method).index).dropna()
                 if correlations.empty:
                     continue
-                film = self._film(row := _median_row(correlations))
+                film = self.film(row := _median_row(correlations))
                 first, second = (
                     values / values.sum()
-                    for values in (self._map(run, method, row, target="true") for run in twins)
+                    for values in (self.map(run, method, row, target="true") for run in twins)
                 )
                 cells = [
-                    self._over(film, values, run.name)
+                    self.over(film, values, run.name)
                     for values, run in zip((first, second), twins, strict=True)
                 ]
-                difference = self._over(
+                difference = self.over(
                     film, (first - second) / max(first.max(), second.max()), "First less second", "difference"
                 )
                 title = f"{each.name}, {METHOD_NAMES[method]}: rank correlation {correlations[row]:.2f}"
@@ -199,14 +201,14 @@ class Gallery:
             return []
         faults = self.lungs.faults[self.lungs.faults != ""].iloc[:FAULTS_SHOWN]
         cells = [
-            self._film(row, f"{self.study.films.test['film'][row]}: {faults[row]}") for row in faults.index
+            self.film(row, f"{self.study.films.test['film'][row]}: {faults[row]}") for row in faults.index
         ]
         return [{"title": "", "cells": cells}] if cells else []
 
     def _baseline(self) -> list[Panel]:
         if self.study.explained.empty:
             return []
-        film = self._keep((baseline_image(self.study)[0, 0] * 255).round().byte().numpy())
+        film = self.keep((baseline_image(self.study)[0, 0] * 255).round().byte().numpy())
         return [{"title": "", "cells": [{"film": film, "caption": "The baseline"}]}]
 
 

@@ -1,4 +1,4 @@
-"""The masks job: a lung mask for every test film, from the U-Net or from the user."""
+"""The masks job: a lung mask for each of some films, from the U-Net or from the user."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,20 +7,21 @@ import numpy as np
 import pandas as pd
 
 from overread.arrays import ArrayWriter, chunks, mapped
-from overread.data.headers import file_digest
-from overread.data.masks import find_masks, read_mask
+from overread.data.masks import read_mask
 from overread.errors import InputError
 from overread.lungs.plausibility import degenerate, implausible
-from overread.lungs.segment import WEIGHTS, segment_lungs
+from overread.lungs.segment import segment_lungs
 from overread.progress import track
 from overread.study.context import Study
-from overread.study.films import identity
-from overread.study.store import job_key, read_json, write_json
+from overread.study.grid import Run
+from overread.study.store import read_json, write_json
+
+FEWEST_USABLE = 0.8
 
 
 @dataclass(frozen=True)
 class LungMasks:
-    """`faults` says, by test film, why its mask is not used; "" for a usable one."""
+    """`faults` says, by film, why its mask is not used; "" for a usable one."""
 
     key: str
     given: bool
@@ -35,35 +36,9 @@ class LungMasks:
         return self.of(films) & (self.faults[films.index] == "").to_numpy()[:, None, None]
 
 
-def given_masks(study: Study) -> list[Path | None] | None:
-    """The user's mask of each test film, from --masks or else from their table. None if they gave none."""
-    listing, test = study.films.source, study.films.test
-    if study.masks:
-        if any(
-            (listing.root / path).absolute().is_relative_to(study.masks.absolute()) for path in test["path"]
-        ):
-            raise InputError(
-                f"The files in --masks {study.masks} were read as films too. Keep masks in a folder of their "
-                "own, outside the data or named masks."
-            )
-        found = find_masks(study.masks, [Path(path) for path in listing.table["path"]])
-        paths = pd.Series(found, listing.table.index, dtype=object)[test.index].tolist()
-    elif "mask" in test:
-        paths = [listing.root / path if path else None for path in test["mask"]]
-    else:
-        return None
-    if not any(paths):
-        source = study.masks or "The table's mask column"
-        raise InputError(
-            f"{source} has no mask for any test film. In a folder, name them <stem>.png or <stem>_mask.png."
-        )
-    return paths
-
-
-def lung_masks(study: Study) -> LungMasks | None:
-    films, framing, paths = study.films.test, study.spec.framing, given_masks(study)
-    if paths is None and not study.films.listing.chest_films:
-        return None
+def lung_masks(study: Study, films: pd.DataFrame) -> LungMasks:
+    source, framing = study.mask_source, study.spec.framing
+    paths = source.paths(films) if source.given else None
 
     def job(folder: Path) -> None:
         faults: list[str] = []
@@ -87,12 +62,24 @@ def lung_masks(study: Study) -> LungMasks | None:
                 writer.append(masks)
         write_json(folder / "faults.json", faults)
 
-    sources = [path and file_digest(path) for path in paths or [WEIGHTS]]
-    key = job_key("masks", films=identity(films), framing=framing, sources=sources)
-    folder = study.store.ensure(key, job)
-    return LungMasks(
-        key,
-        paths is not None,
-        mapped(folder / "masks.npy"),
-        pd.Series(read_json(folder / "faults.json"), films.index),
-    )
+    folder = study.store.ensure(key := source.key(films), job)
+    faults = pd.Series(read_json(folder / "faults.json"), films.index)
+    return LungMasks(key, source.given, mapped(folder / "masks.npy"), faults)
+
+
+def masks_of_tests(study: Study) -> LungMasks | None:
+    return lung_masks(study, study.films.test) if study.mask_source.exists else None
+
+
+def masks_of_training(study: Study, run: Run) -> LungMasks:
+    """A remedy leaves a film with no usable mask as it is, so there must be few of them."""
+    if (cap := run.recipe.films) not in study.training_masks:
+        lungs = lung_masks(study, study.films.training(cap))
+        if (usable := (lungs.faults == "").mean()) < FEWEST_USABLE:
+            raise InputError(
+                f"--remedy {run.remedy} needs usable masks for {FEWEST_USABLE:.0%} of the "
+                "training films, and "
+                f"{usable:.0%} have one. Give them with --masks."
+            )
+        study.training_masks[cap] = lungs
+    return study.training_masks[cap]

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from overread.data.listing import Listing
+from overread.models.catalogue import has_stages
 from overread.study.context import Study
 from overread.study.films import identity
 from overread.study.grid import Candidate
 from overread.study.lung_masks import LungMasks
+from overread.study.reproductions import paper_of
 from overread.study.spec import Table, as_assignments
 
 PACKAGES = ("overread", "torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow")
@@ -48,9 +50,9 @@ def describe_films(
 
 def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
     films = study.films
-    most_trained = max((films.training(run.recipe.films) for run in study.runs), key=len)
+    trained = study.films_used.query("split == 'train'")
     used = {
-        "train": most_trained.iloc[:0] if study.given else most_trained,
+        "train": trained.iloc[:0] if study.given else trained,
         "validation": films.validation,
         "test": films.test,
     }
@@ -76,7 +78,21 @@ def repeat_command(study: Study) -> str:
     return _command(study, study.spec.changes)
 
 
-def full_training_command(study: Study, candidate: Candidate) -> str:
+def next_commands(study: Study, chosen: str | None, summaries: list[dict[str, Any]]) -> dict[str, str | None]:
+    """How to train the chosen recipe on all the films or, failing one, how to try swap training."""
+    candidate = next((each for each in study.candidates if each.name == chosen and not study.given), None)
+    cheating = any(each["findings"]["shortcut"].status == "fail" for each in summaries)
+    curable = cheating and not study.given and all(map(has_stages, study.spec.arch))
+    remedies = {"remedy": [*study.spec.remedy, "swap"]}
+    return {
+        "command": _full_training_command(study, candidate) if candidate else None,
+        "remedy_command": _command(study, study.spec.changes | remedies)
+        if curable and "swap" not in study.spec.remedy
+        else None,
+    }
+
+
+def _full_training_command(study: Study, candidate: Candidate) -> str:
     """The candidate's recipe, unchanged but for its films."""
     changes = study.spec.changes
     training = {
@@ -90,17 +106,19 @@ def full_training_command(study: Study, candidate: Candidate) -> str:
     data |= {
         key: "all" for key in ("validation_films", "test_films") if getattr(study.spec.data, key) != "all"
     }
-    chosen = {"arch": candidate.arch, "depth": candidate.depth, "seeds": 1}
+    chosen: Table = {"arch": candidate.arch, "depth": candidate.depth, "seeds": 1}
+    if study.spec.remedy != ["none"]:
+        chosen["remedy"] = candidate.repeats[0].remedy
     return _command(study, changes | chosen | {"training": training | {"films": "all"}, "data": data})
 
 
 def _command(study: Study, changes: Table) -> str:
     words = ["overread", "study", "DATA", "--out", "DIR", "--preset", study.spec.preset]
-    if study.spec.preset.startswith("consistency-"):
+    if paper := paper_of(study.spec):
         words = [
             "overread",
             "reproduce",
-            "consistency",
+            paper,
             "DATA",
             "--out",
             "DIR",
@@ -109,12 +127,12 @@ def _command(study: Study, changes: Table) -> str:
         ]
     if study.given:
         words = ["overread", "audit", "CHECKPOINTS", "--data", "DATA", "--out", "DIR"]
-    words += ["--masks", "MASKS"] * bool(study.masks)
+    words += ["--masks", "MASKS"] * bool(study.masks) + ["--external", "EXTERNAL"] * bool(study.external)
     for assignment in as_assignments(changes):
         key, _, value = assignment.partition("=")
         words += (
             [f"--{key}", value]
-            if key in ("arch", "seeds") or (key == "depth" and words[1] == "study")
+            if key in ("arch", "seeds") or (key in ("depth", "remedy") and words[1] == "study")
             else ["--set", assignment]
         )
     return shlex.join(words)

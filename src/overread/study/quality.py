@@ -11,7 +11,6 @@ from overread.measures.quality import infidelity, max_sensitivity, with_shuffled
 from overread.models.catalogue import build_model
 from overread.models.svm import RbfSvm
 from overread.study.attribute import method_inputs
-from overread.study.banks import view_of
 from overread.study.context import Study
 from overread.study.explainers import SIGNED, Explainer, magnitude
 from overread.study.films import identity
@@ -19,6 +18,7 @@ from overread.study.grid import Candidate, Run
 from overread.study.maps import read_maps
 from overread.study.spec import Method
 from overread.study.store import job_key
+from overread.study.views import view_of
 from overread.training.svm_fit import fit_svm
 from overread.training.trainer import Examples, Trainer, predict
 

@@ -10,8 +10,9 @@ from overread.measures.intervals import Resampling
 from overread.progress import track
 from overread.study import provenance
 from overread.study.abilities import abilities_of, methods_of
+from overread.study.advice import recommend
 from overread.study.checks import check_data
-from overread.study.comparisons import ALPHA, FEWEST_SEEDS, MARGINS, compare, recommend
+from overread.study.comparisons import ALPHA, FEWEST_SEEDS, MARGINS, compare
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
 from overread.study.findings import RULES, findings_of
@@ -19,42 +20,50 @@ from overread.study.focus import chance_focus
 from overread.study.folder import Results
 from overread.study.grid import Candidate, Run
 from overread.study.lung_masks import LungMasks
+from overread.study.probe import Probe
 from overread.study.summary_accuracy import summarise_accuracy, summarise_subgroups
 from overread.study.summary_boxes import summarise_boxes
 from overread.study.summary_explanations import summarise_agreement, summarise_quality
+from overread.study.summary_external import ExternalResults
 from overread.study.summary_focus import summarise_focus, welch_table
+from overread.study.summary_probes import summarise_probes
 from overread.study.summary_twins import quality_against_consistency, summarise_twins
 from overread.study.train import history_of
 
 
-def gather_results(study: Study, lungs: LungMasks | None) -> Results:
+def gather_results(
+    study: Study, lungs: LungMasks | None, probe: Probe | None, external: Study | None
+) -> Results:
     patients = Resampling(study.films.test["group"].to_numpy())
     chance = chance_focus(study, lungs) if lungs else pd.DataFrame()
-    candidates, replicates = [], {}
+    elsewhere = external and ExternalResults(external)
+    candidates: list[dict[str, Any]] = []
+    replicates = {}
     for candidate in track(study.candidates, "Measuring"):
         summary, replicates[candidate.name] = _summarise(study, lungs, chance, candidate, patients)
-        candidates.append(summary)
+        summary["probes"] = probe and summarise_probes(probe, candidate)
+        summary["external"] = elsewhere and elsewhere.summarise(
+            candidate, replicates[candidate.name]["auc"], patients
+        )
+        candidates.append(summary | {"findings": findings_of(summary, len(study.films.test))})
 
     improving = {each["name"] for each in candidates if each["still_improving"]}
     # An audit compares these very models, and not the recipes that made them.
     comparisons = compare(replicates, improving, patients, 1 if study.given else FEWEST_SEEDS)
-    unfit = {each["name"] for each in candidates if each["findings"]["discrimination"].status == "fail"}
-    advice = recommend(list(replicates), comparisons, unfit)
-    chosen = next(
-        (each for each in study.candidates if each.name == advice["candidate"] and not study.given), None
-    )
+    advice = recommend({each["name"]: each["findings"] for each in candidates}, comparisons)
     return {
         "checks": check_data(study.films.source.table, mended=not study.given),
-        "recommendation": advice | {"command": chosen and provenance.full_training_command(study, chosen)},
+        "recommendation": advice | provenance.next_commands(study, advice["candidate"], candidates),
         "rules": {"findings": RULES, "margins": MARGINS, "alpha": ALPHA},
         "candidates": candidates,
         "comparisons": comparisons,
         "welch": welch_table(study, lungs) if lungs and not study.given else [],
         "quality_against_consistency": quality_against_consistency(candidates),
         "data": provenance.describe_data(study, lungs),
+        "external_data": elsewhere and elsewhere.describe(),
         "settings": study.spec.model_dump(exclude={"changes"}),
         "command": provenance.repeat_command(study),
-        "software": provenance.describe_software(study.device.type),
+        "software": provenance.describe_software(study.job_device),
     }
 
 
@@ -75,6 +84,7 @@ def _summarise(
         "name": candidate.name,
         "arch": first.blueprint.arch,
         "depth": candidate.depth,
+        "remedy": first.remedy,
         "recipe": first.recipe.model_dump() | {"films": len(study.films.training(first.recipe.films))},
         "preprocessing": first.blueprint.model_dump(include={"mean", "std"}),
         "seeds": len(candidate.repeats),
@@ -90,7 +100,7 @@ def _summarise(
         "agreement": summarise_agreement(study, candidate),
         **summarise_twins(study, candidate),
     }
-    return summary | {"findings": findings_of(summary, len(study.films.test))}, replicates
+    return summary, replicates
 
 
 def _describe_run(study: Study, run: Run) -> dict[str, Any]:

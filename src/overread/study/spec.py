@@ -25,15 +25,24 @@ METHOD_NAMES = {
     "exact_shapley": "exact Shapley",
 }
 Variation = Literal["retrain", "seed", "order", "dropout"]
+Remedy = Literal["none", "swap", "rrr", "consensus"]
 Table = dict[str, Any]
 
 
-class DataSettings(Reading):
-    image_size: Annotated[int, Field(ge=16, le=1024)] = 224
-    validation_films: Cap = "all"
+class SourceSettings(Reading):
     test_films: Cap = "all"
     positive: str | None = None
+
+
+class DataSettings(SourceSettings):
+    image_size: Annotated[int, Field(ge=16, le=1024)] = 224
+    validation_films: Cap = "all"
     seed: int = 0
+
+
+class ProbeSettings(Settings):
+    pairs: NonNegativeInt = 200
+    detail_pairs: NonNegativeInt = 100  # the first of them, which every other edit is tried on
 
 
 class ExplainSettings(Settings):
@@ -70,13 +79,16 @@ class Spec(Settings):
     depth: Annotated[
         list[Literal["frozen", "partial", "full"] | PositiveInt], Distinct, Field(min_length=1)
     ] = ["full"]  # noqa: RUF012
+    remedy: Annotated[list[Remedy], Distinct, Field(min_length=1)] = ["none"]  # noqa: RUF012
     seeds: Annotated[int, Field(ge=1, le=100)] = 3
-    seeds_for: dict[str, PositiveInt] = Field(default_factory=dict)
+    seeds_for: dict[str, PositiveInt] = Field(default_factory=dict)  # by architecture or depth
     vary: Annotated[list[Variation], Distinct, Field(min_length=1)] = ["retrain"]  # noqa: RUF012
     dropout_rates: Annotated[list[DropoutRate], Distinct] = [0.1, 0.25, 0.5]  # noqa: RUF012
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     bank_gigabytes: PositiveFloat = 20
     data: DataSettings = DataSettings()
+    external: SourceSettings = SourceSettings()
+    probe: ProbeSettings = ProbeSettings()
     explain: ExplainSettings = ExplainSettings()
     model: ModelSettings = ModelSettings()
     training: Table = Field(default_factory=dict)  # a Recipe's keys, and tables of them by depth or arch

@@ -18,6 +18,7 @@ ALGORITHMS = {
     "bank": 1,
     "train": 1,
     "evaluate": 1,
+    "probe": 1,
     "attribute": 1,
     "quality": 1,
     "focus": 1,

@@ -14,13 +14,14 @@ from overread.measures.intervals import UNDEFINED, Estimate, Resampling
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
 from overread.study.grid import Candidate, Run
+from overread.study.train import validation_of
 
 SUBGROUPS_SHOWN = 12  # of one field, commonest first
 
 
 def threshold_of(study: Study, run: Run) -> float:
     """The log-odds above which a film is called positive, chosen on validation films alone."""
-    with safe_open(study.store[study.training_keys[run]] / "validation.safetensors", "np") as file:
+    with safe_open(validation_of(study, run), "np") as file:
         logits = file.get_tensor("logits")
     return classification.youden_threshold(
         log_odds(logits, 1), study.films.validation["target"].to_numpy() == 1

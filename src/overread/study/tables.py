@@ -16,17 +16,25 @@ from overread.study.focus import focus_of
 from overread.study.folder import RunFolder
 from overread.study.grid import Run
 from overread.study.lung_masks import LungMasks
+from overread.study.probe import Probe
 from overread.study.store import atomically
 from overread.study.summary_accuracy import threshold_of
+from overread.study.summary_probes import swap_rows
 
+TABLES = ("films", "predictions", "focus", "swap", "duplicates", "external_films", "external_predictions")
 FORMULA_START = r"^(?=[=+\-@\t\r])"
 
 
-def write_tables(study: Study, lungs: LungMasks | None) -> None:
+def write_tables(study: Study, lungs: LungMasks | None, probe: Probe | None, external: Study | None) -> None:
     tables = {
         "films": _films(study, lungs),
         "predictions": pd.concat(_predictions(study, run) for run in study.runs),
     }
+    if probe is not None:
+        tables["swap"] = pd.concat(swap_rows(probe, run) for run in study.runs)
+    if external is not None:
+        tables["external_films"] = film_rows(external.films.test.sort_index(), ["film", "pseudonym"])
+        tables["external_predictions"] = pd.concat(_predictions(external, run) for run in study.runs)
     if lungs is not None:
         focus = [
             focus_of(study, lungs, run, method).assign(run=run.name, method=method)
@@ -40,7 +48,7 @@ def write_tables(study: Study, lungs: LungMasks | None) -> None:
 
 
 def replace_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
-    for name in ("films", "predictions", "focus", "duplicates"):
+    for name in TABLES:
         path = folder.tables / f"{name}.csv"
         if name in tables:
             write_csv(tables[name], path)
@@ -59,11 +67,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def _films(study: Study, lungs: LungMasks | None) -> pd.DataFrame:
-    films, table = study.films, study.films.listing.table
-    used = pd.concat(
-        [*(films.training(run.recipe.films) for run in study.runs), films.validation, films.test]
-    )
-    table = table.assign(used=table.index.isin(used.index), mask_fault="")
+    table = study.films.listing.table
+    table = table.assign(used=table.index.isin(study.films_used.index), mask_fault="")
     if lungs is not None:
         table.loc[lungs.faults.index, "mask_fault"] = lungs.faults
     return film_rows(table, ["film", "pseudonym", "used", "mask_fault"])

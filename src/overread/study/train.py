@@ -9,15 +9,17 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from overread.data.splits import SEEN_DIGITS
+from overread.models.ensembles import Consensus
 from overread.models.stages import as_chain
 from overread.models.svm import RbfSvm
 from overread.models.weights import save_model, save_tensors
 from overread.progress import say
-from overread.study.banks import Banks, unbanked
-from overread.study.cohorts import Cohort, cohorts_of
+from overread.study.banks import Banks
+from overread.study.cohorts import Cohort
 from overread.study.context import Study
 from overread.study.grid import Run
 from overread.study.store import atomically, flush, read_json, remove, write_json
+from overread.study.views import unbanked
 from overread.training.svm_fit import fit_svm
 from overread.training.trainer import Trainer, predict
 
@@ -30,20 +32,38 @@ NO_EPOCHS: dict[str, Any] = {
 
 
 def untrained(study: Study) -> list[Run]:
-    return [run for run in study.runs if study.training_keys[run] not in study.store]
+    return [run for run in study.parts if study.training_keys[run] not in study.store]
 
 
 def history_of(study: Study, run: Run) -> dict[str, Any]:
     return read_json(study.store[study.training_keys[run]] / "history.json")
 
 
-def train_all(study: Study) -> None:
-    for cohort in cohorts_of(study, untrained(study)):
-        if cohort.runs[0].blueprint.arch == "svm":
-            _fit_svm(cohort)
-        else:
-            _train(cohort)
-        remove(study.folder.scratch / "banks")
+def validation_of(study: Study, run: Run) -> Path:
+    """Holds the validation films' logits, and any samples of activations."""
+    return study.store[study.training_keys[run]] / "validation.safetensors"
+
+
+def train(study: Study, runs: list[Run]) -> None:
+    """Those of one cohort's runs that are still untrained."""
+    if not (runs := [run for run in untrained(study) if run in runs]):
+        return
+    cohort = Cohort(study, runs)
+    if runs[0].blueprint.arch == "svm":
+        _fit_svm(cohort)
+    else:
+        _train(cohort)
+
+
+def join_members(study: Study) -> None:
+    """Stores each consensus as one model, once its members are trained."""
+    for run in [run for run in study.runs if run.members and study.training_keys[run] not in study.store]:
+        logits = torch.stack([load_file(validation_of(study, each))["logits"] for each in run.members])
+        improving = any(history_of(study, each)["still_improving"] for each in run.members)
+        model = Consensus(map(study.trained, run.members))
+        store_run(
+            study, run, {"logits": logits.mean(dim=0)}, model, NO_EPOCHS | {"still_improving": improving}
+        )
 
 
 def _train(cohort: Cohort) -> None:
@@ -53,11 +73,11 @@ def _train(cohort: Cohort) -> None:
     while training:
         epoch = min(trainer.epochs_done for _, trainer in training.values())
         due = {run: trainer for run, (_, trainer) in training.items() if trainer.epochs_done == epoch}
-        cuts, view = {cohort.cuts[run] for run in due}, cohort.runs[0].recipe.view_in(epoch)
+        cuts, view = {cohort.banked[run] for run in due}, cohort.runs[0].recipe.view_in(epoch)
         validation = banks.examples(study.films.validation, None, cuts)
         examples = banks.examples(cohort.films, view, cuts)
         for run, trainer in due.items():
-            cut = cohort.cuts[run]
+            cut = cohort.banked[run]
             trainer.run_epoch(
                 examples[cut], validation[cut], f"{run.name}, epoch {epoch + 1} of {run.recipe.epochs}"
             )
@@ -69,6 +89,7 @@ def _train(cohort: Cohort) -> None:
                 flush(draft)
         if view >= cohort.views_kept:
             banks.drop(cohort.films, view)
+    remove(banks.folder)
 
 
 def _checkpoint(study: Study, run: Run) -> Path:
@@ -80,6 +101,8 @@ def _start(cohort: Cohort, run: Run) -> tuple[nn.Module, Trainer]:
     chain = as_chain(model)
     tail = chain[cohort.cuts[run] :] if len(chain) > 1 else model
     tail.to(memory_format=torch.channels_last)
+    if cohort.banked[run] < cohort.cuts[run]:
+        tail = cohort.trunk.under(tail, cohort.cuts[run])
     trainer = Trainer(tail, run.recipe, run.seed, run.order)
     if (checkpoint := _checkpoint(cohort.study, run)).exists():
         trainer.restore({name: tensor.clone() for name, tensor in load_file(checkpoint).items()})
@@ -124,5 +147,5 @@ def store_run(
             save_model(model, run.blueprint, folder / study.weights_of(run).name, digests.str[:SEEN_DIGITS])
         write_json(folder / "history.json", history)
         save_tensors(
-            {name: t.contiguous() for name, t in validation.items()}, folder / "validation.safetensors"
+            {name: t.contiguous() for name, t in validation.items()}, folder / validation_of(study, run).name
         )

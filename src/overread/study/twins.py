@@ -19,6 +19,7 @@ from overread.study.grid import Run
 from overread.study.maps import films_of, maps_key, partners, read_maps
 from overread.study.spec import Method
 from overread.study.store import job_key
+from overread.study.train import validation_of
 
 # What each map is reduced to, once, and how two of those are compared.
 LIKENESS: dict[str, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] = {
@@ -73,7 +74,7 @@ def svcca_curves(study: Study, runs: list[Run]) -> dict[str, list[float]]:
     """By layer, the mean over pairs of twins at each epoch that all of them reached."""
 
     def job() -> dict[str, list[float]]:
-        stored = [load_file(study.store[study.training_keys[run]] / "validation.safetensors") for run in runs]
+        stored = [load_file(validation_of(study, run)) for run in runs]
         curves = defaultdict(list)
         for name in sorted(set.intersection(*map(set, stored)) - {"logits"}):
             directions = [principal_directions(each[name]) for each in stored]

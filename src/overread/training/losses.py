@@ -37,6 +37,12 @@ def adp_loss(member_logits: Tensor, labels: Tensor, weight: Tensor | None) -> Te
     )
 
 
+def wrong_reasons(logits: Tensor, inputs: Tensor, masks: Tensor) -> Tensor:
+    """Σ((1 - M)∘∇ₓ Σₖ log pₖ)², averaged over films (Ross et al. 2017)."""
+    (gradient,) = torch.autograd.grad(logits.log_softmax(dim=1).sum(), inputs, create_graph=True)
+    return ((1 - masks) * gradient).square().sum() / len(inputs)
+
+
 def voting_loss(
     model: VotingEnsemble, inputs: Tensor, labels: Tensor, owners: Tensor, weight: Tensor | None
 ) -> Tensor:

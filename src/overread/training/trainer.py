@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from overread.arrays import chunks
-from overread.devices import torch_stream
+from overread.devices import mixed_precision, read_ahead, torch_stream
 from overread.errors import InputError
 from overread.models.backbones import DropoutLinear
 from overread.models.ensembles import AdpEnsemble, VotingEnsemble
@@ -23,15 +23,20 @@ from overread.training.recipe import Recipe
 
 STEP_DECAY = 0.7
 BOUNDS_EVERY, BOUNDS_RATE = 3, 1e-3
+BALANCING_BATCHES = 4
 IMPROVING = 0.01  # a fall in validation loss, as a share, that means training had further to go
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled inputs. `fetch` takes positions and returns a batch on the labels' device."""
+    """Labelled inputs. `fetch` takes positions and returns a batch on the labels' device.
+
+    With `masks`, fetched likewise, training penalises input gradients outside them.
+    """
 
     fetch: Callable[[np.ndarray], Tensor]
     labels: Tensor
+    masks: Callable[[np.ndarray], Tensor] | None = None
 
 
 def batches_of(order: np.ndarray, size: int) -> list[np.ndarray]:
@@ -49,6 +54,7 @@ class Trainer:
         self.best: dict[str, Tensor] = {}
         self.validation_logits = torch.empty(0)
         self.activations: dict[str, Tensor] = {}  # by "epoch/place/layer"
+        self.penalty_weight = torch.zeros(())  # λ of Right for the Right Reasons
 
         bounds = [model.log_lower, model.log_upper] if isinstance(model, HyperBatchEnsemble) else []
         heads = [
@@ -90,22 +96,27 @@ class Trainer:
             counts = training.labels.bincount()
             weight = counts.sum() / (len(counts) * counts)
         order = stream("order", self.order, epoch).permutation(len(training.labels))
-        total = 0.0
+        batches, device = batches_of(order, recipe.batch_size), training.labels.device
+        steps: list[Tensor] = []
+        # On a CPU the fetching would only compete with the training.
+        fetched = (
+            map(training.fetch, batches) if device.type == "cpu" else read_ahead(training.fetch, batches)
+        )
         self.model.train()
         with torch_stream("dropout", self.seed, epoch):
-            for step, rows in enumerate(track(batches_of(order, recipe.batch_size), description), start=1):
-                loss = self._loss(training, rows, weight)
+            for rows, inputs in zip(track(batches, description), fetched, strict=True):
+                if training.masks and epoch == 0 and len(steps) == len(batches) // 2:
+                    self._balance_penalty(training, batches[-BALANCING_BATCHES:], weight)
+                with mixed_precision(device):
+                    loss = self._loss(training, rows, inputs, weight)
                 _descend(self.optimisers[0], loss)
-                total += loss.item() * len(rows)
-                if isinstance(self.model, HyperBatchEnsemble) and step % BOUNDS_EVERY == 0:
-                    rows = torch.randperm(len(validation.labels))[: recipe.batch_size].numpy()
-                    _descend(
-                        self.optimisers[1],
-                        losses.bounds_loss(self.model, validation.fetch(rows), validation.labels[rows]),
-                    )
-                    self.model.clamp_bounds()
+                steps.append(loss.detach())  # reading it now would stall a GPU
+                if isinstance(self.model, HyperBatchEnsemble) and len(steps) % BOUNDS_EVERY == 0:
+                    self._move_bounds(self.model, validation)
         self.model.zero_grad()
-        self.training_loss.append(total / len(order))
+        self.training_loss.append(
+            float(np.average(torch.stack(steps).tolist(), weights=list(map(len, batches))))
+        )
         self._validate(validation, weight)
 
     def state(self) -> dict[str, Tensor]:
@@ -117,6 +128,7 @@ class Trainer:
             "history": {
                 "losses": torch.tensor([self.training_loss, self.validation_loss], dtype=torch.float64),
                 "logits": self.validation_logits,
+                "penalty_weight": self.penalty_weight,
             },
         }
         for index, optimiser in enumerate(self.optimisers):
@@ -133,7 +145,7 @@ class Trainer:
         self.model.load_state_dict(part("model"))
         self.best, self.activations = part("best") or part("model"), part("activations")
         self.training_loss, self.validation_loss = state["history:losses"].tolist()
-        self.validation_logits = state["history:logits"]
+        self.validation_logits, self.penalty_weight = state["history:logits"], state["history:penalty_weight"]
         for index, optimiser in enumerate(self.optimisers):
             parameters = [p for group in optimiser.param_groups for p in group["params"]]
             for key, saved in part(f"optimiser{index}").items():
@@ -155,8 +167,18 @@ class Trainer:
         body, head = self.optimisers[0].param_groups
         body["lr"], head["lr"] = factor * recipe.learning_rate, factor * recipe.head_learning_rate
 
-    def _loss(self, training: Examples, rows: np.ndarray, weight: Tensor | None) -> Tensor:
-        model, inputs, labels = self.model, training.fetch(rows), training.labels[rows]
+    def _move_bounds(self, model: HyperBatchEnsemble, validation: Examples) -> None:
+        rows = torch.randperm(len(validation.labels))[: self.recipe.batch_size].numpy()
+        _descend(
+            self.optimisers[1], losses.bounds_loss(model, validation.fetch(rows), validation.labels[rows])
+        )
+        model.clamp_bounds()
+
+    def _loss(self, training: Examples, rows: np.ndarray, inputs: Tensor, weight: Tensor | None) -> Tensor:
+        if self.penalty_weight > 0:
+            fit, penalty = self._fit_and_penalty(training, rows, inputs, weight)
+            return fit + self.penalty_weight * penalty
+        model, labels = self.model, training.labels[rows]
         if isinstance(model, AdpEnsemble):
             return losses.adp_loss(model.member_logits(inputs), labels, weight)
         if isinstance(model, HyperBatchEnsemble):
@@ -165,6 +187,22 @@ class Trainer:
             owners = stream("voters", self.seed).permutation(len(training.labels)) % len(model.members)
             return losses.voting_loss(model, inputs, labels, labels.new_tensor(owners[rows]), weight)
         return F.cross_entropy(model(inputs), labels, weight)
+
+    def _fit_and_penalty(
+        self, training: Examples, rows: np.ndarray, inputs: Tensor, weight: Tensor | None
+    ) -> Tensor:
+        assert training.masks
+        logits = self.model(inputs.requires_grad_())
+        fit = F.cross_entropy(logits, training.labels[rows], weight)
+        return torch.stack([fit, losses.wrong_reasons(logits, inputs, training.masks(rows))])
+
+    def _balance_penalty(self, training: Examples, batches: list[np.ndarray], weight: Tensor | None) -> None:
+        """Sets λ once, so that both terms are alike. A new head has no gradients to judge that by."""
+        terms = [
+            self._fit_and_penalty(training, rows, training.fetch(rows), weight).detach() for rows in batches
+        ]
+        fit, penalty = torch.stack(terms).sum(dim=0).cpu()
+        self.penalty_weight = (fit / penalty).nan_to_num(0, 0)
 
     def _validate(self, validation: Examples, weight: Tensor | None) -> None:
         with watching(self.model, len(validation.labels), self.recipe.svcca) as layers:

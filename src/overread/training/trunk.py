@@ -1,5 +1,6 @@
 """The frozen links of a chain, which every run above them shares."""
 
+from collections import OrderedDict
 from collections.abc import Collection
 
 import torch
@@ -29,3 +30,18 @@ class Trunk:
             if cut in cuts:
                 found[cut] = inputs
         return found
+
+    def under(self, tail: nn.Module, cut: int) -> nn.Sequential:
+        """The whole function, for training that needs gradients at the image. Only `tail` trains."""
+        return nn.Sequential(OrderedDict([("trunk", _Fixed(self.links[:cut])), *tail.named_children()]))
+
+
+class _Fixed(nn.Module):
+    def __init__(self, links: list[nn.Module]) -> None:
+        super().__init__()
+        self.links = links  # a plain list, which train() and parameters() do not look into
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        for link in self.links:
+            inputs = link(inputs)
+        return inputs

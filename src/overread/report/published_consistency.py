@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from overread.report.wording import number
+from overread.report.wording import aligned, number
 from overread.study.folder import Results
 from overread.study.spec import METHOD_NAMES
 
@@ -12,7 +12,7 @@ ENSEMBLES = ("adp", "hyper-ensemble", "vote-")
 HEADER = ("Model", "Accuracy", "Method", "Our C", "Rank corr.", "C by the paper's score", "Published C")
 
 
-def published_consistency(arch: str) -> str:
+def _published(arch: str) -> str:
     if arch == "svm":
         return f"{SVM_CONSISTENCY}"
     return "in between" if arch.startswith(ENSEMBLES) else f"about {NETWORK_CONSISTENCY}"
@@ -36,18 +36,14 @@ def consistency_rows(results: Results) -> list[tuple[str, ...]]:
                     accuracy,
                     METHOD_NAMES[method],
                     *figures,
-                    published_consistency(candidate["arch"]),
+                    _published(candidate["arch"]),
                 )
             )
     return table
 
 
 def as_text(results: Results) -> str:
-    rows = [HEADER, *consistency_rows(results)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
-    ]
+    lines = [aligned([HEADER, *consistency_rows(results)])]
     for measure, published in CORRELATIONS.items():
         ours = number(results["quality_against_consistency"][measure]["correlation"]["value"], ".2f")
         lines.append(f"Correlation of C with {measure}: ours {ours}, published {number(published, '.1f')}.")

@@ -1,0 +1,1 @@
+"""Pure operations on images, shared by the probes and the remedies."""

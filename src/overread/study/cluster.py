@@ -1,0 +1,69 @@
+"""Jobs on a Ray cluster that shares the run folder. Ray schedules them, and retries lost ones."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from overread.errors import InputError
+from overread.progress import track
+from overread.study.context import Study
+from overread.study.grid import Run
+
+Job = Callable[[Study, list[Run]], None]
+MOST_CPUS = 4  # for one job; more gain little
+# Ray reads these as it is imported. The first keeps every one of its servers on loopback, on Linux too.
+LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+class Cluster:
+    def __init__(self, ray: Any, device: str) -> None:
+        self.ray = ray
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1] if device in ("auto", "cuda") else []
+        if device == "mps" or (device == "cuda" and not with_gpus):
+            raise InputError(f"The Ray cluster has no {device} device. Use --set device=auto.")
+        self.device = "cuda" if with_gpus else "cpu"
+        shares = [node.get("CPU", 0) / node["GPU"] for node in with_gpus] or [
+            node.get("CPU", 0) / 2 for node in nodes
+        ]
+        self.needs = {"num_gpus": int(bool(with_gpus)), "num_cpus": min(max(1, int(max(shares))), MOST_CPUS)}
+
+    def run(self, job: Job, study: Study, batches: list[list[Run]]) -> None:
+        remote, shared = self.ray.remote(**self.needs)(_work), self.ray.put(study)
+        waiting = [remote.remote(job, shared, runs) for runs in batches]
+        for _ in track(batches, "Waiting for the cluster"):
+            done, waiting = self.ray.wait(waiting)
+            try:
+                self.ray.get(done)
+            except (InputError, OSError) as error:
+                raise getattr(error, "cause", error) from None
+            except self.ray.exceptions.RayError as error:
+                if isinstance(error, self.ray.exceptions.RayTaskError):
+                    raise
+                raise OSError(f"The Ray cluster lost a job: {error}") from error
+
+
+@contextmanager
+def connected(address: str, device: str) -> Iterator[Cluster]:
+    """`address` is "local", to start a cluster on this machine, or that of a running one."""
+    if address == "local":
+        os.environ.update(LOCAL)
+    try:
+        import ray
+    except ImportError:
+        raise InputError("--ray needs Ray. Install overread with its extra: overread[ray].") from None
+    ray.init(address, include_dashboard=False, logging_level=logging.WARNING)
+    try:
+        yield Cluster(ray, device)
+    finally:
+        ray.shutdown()
+
+
+def _work(job: Job, study: Study, runs: list[Run]) -> None:
+    if not study.pixels_file.exists():
+        raise InputError(
+            f"A Ray worker cannot see {study.folder.root}. Put --out in a folder that all nodes share."
+        )
+    job(study.on_worker(), runs)

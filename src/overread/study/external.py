@@ -1,0 +1,95 @@
+"""An external test set: films from elsewhere, which the study's runs read and never learn from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from overread.arrays import mapped
+from overread.data.classes import number_classes
+from overread.data.listing import Listing
+from overread.data.sources import list_films
+from overread.data.splits import SEEN_DIGITS, groups_of, require_enough, sample
+from overread.errors import InputError
+from overread.measures.duplicates import SMALLEST_SIDE, also_among, signatures
+from overread.study.context import Study
+from overread.study.films import Films, count_of, decoded, with_pseudonyms
+from overread.study.spec import SourceSettings, Spec
+
+
+@contextmanager
+def _named_in_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            f"In the external set: {error}\nIts options are settings, as in --set external.finding=NAME."
+        ) from error
+
+
+def list_external(data: Path, spec: Spec, classes: tuple[str, ...]) -> Listing:
+    """Every film, whatever its split, with the study's class numbers."""
+    with _named_in_errors():
+        listing = list_films(data, spec.external)
+        targets = _targets(listing.table["label"], classes, spec.external)
+        table = listing.table.assign(target=targets, split="test")
+        require_enough(table.assign(group=groups_of(table)), classes, ["test"])
+    return listing.with_table(table)
+
+
+def _targets(labels: pd.Series, classes: tuple[str, ...], settings: SourceSettings) -> pd.Series:
+    """Of two classes, only the positive one need share the study's name for it."""
+    theirs, ours = labels.str.strip().str.casefold(), [name.casefold() for name in classes]
+    if set(theirs) == set(ours) and settings.positive is None:
+        return theirs.map(ours.index)
+    if len(ours) == theirs.nunique() == 2 and (settings.positive or ours[1] in set(theirs)):
+        return number_classes(labels, settings.positive or classes[1])[0]
+    advice = (
+        f"Name the one that is {classes[1]} with external.positive."
+        if theirs.nunique() == 2 == len(ours)
+        else "Make them agree."
+    )
+    raise InputError(
+        f"Its classes are {', '.join(sorted(set(labels))[:10])}, and the study's are "
+        f"{', '.join(classes)}. {advice}"
+    )
+
+
+def external_study(study: Study) -> Study | None:
+    """The study with the external films as its test films, less any picture that it already uses."""
+    if study.external is None:
+        return None
+    spec, own = study.spec, study.films
+    with _named_in_errors():
+        reading = spec.data.model_copy(update={"skip_unreadable": spec.external.skip_unreadable})
+        listing, pixels_file = decoded(study.external, spec.model_copy(update={"data": reading}), study.store)
+        listing = listing.without(
+            _already_used(study, listing.table, mapped(pixels_file)), "also in the study's data"
+        )
+        table = with_pseudonyms(listing.table.assign(group=groups_of(listing.table)), "external-")
+        test = sample(table, count_of(spec.external.test_films), spec.data.seed, balanced=False)
+        require_enough(test, own.classes, ["test"])
+    listing = listing.with_table(table)
+    external = study.tested_on(
+        Films(listing, listing, own.classes, own.train, own.validation, test, None), pixels_file
+    )
+    external.mask_source.require_any(test, "external")
+    return external
+
+
+def _already_used(study: Study, table: pd.DataFrame, pixels: np.ndarray) -> pd.Series:
+    used = study.films_used
+    known = (
+        table["digest"]
+        .str[:SEEN_DIGITS]
+        .isin({*used["digest"].str[:SEEN_DIGITS], *(study.films.audit_seen or ())})
+    )
+    if study.films.listing.chest_films and study.spec.data.image_size >= SMALLEST_SIDE:
+        known |= also_among(
+            signatures(pixels, table.index.to_numpy()), signatures(study.pixels, used.index.to_numpy())
+        )
+    if known.all():
+        raise InputError("Every film is also in the study's data.")
+    return known

@@ -1,0 +1,96 @@
+"""The probe job: a run's logits on edited copies of some pairs of test films."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from overread.arrays import chunks
+from overread.edits.handling import HANDLING
+from overread.edits.regions import REGIONS, regions_of
+from overread.edits.swap import blend, feathered, widened
+from overread.measures.swap import Pairs, pair_films
+from overread.progress import track
+from overread.study.cohorts import Cohort
+from overread.study.context import Study
+from overread.study.evaluate import evaluation_key
+from overread.study.explainers import baseline_image, reference_films
+from overread.study.films import identity
+from overread.study.grid import Run
+from overread.study.lung_masks import LungMasks, masks_of_tests
+from overread.study.readers import Readers
+from overread.study.store import job_key
+
+SWAP, LUNGS_ONLY, LUNGS_REMOVED = "swap", "lungs only", "lungs removed"
+DETAIL_EDITS = (*REGIONS, LUNGS_ONLY, LUNGS_REMOVED, *HANDLING)
+
+
+class Probe:
+    """`pairs` holds positions in the test films, and `detail` the first of them."""
+
+    def __init__(self, study: Study, lungs: LungMasks) -> None:
+        self.study, self.lungs, test = study, lungs, study.films.test
+        usable = np.flatnonzero(lungs.faults == "")
+        paired = pair_films(test["target"].to_numpy()[usable], test["group"].to_numpy()[usable])
+        self.pairs = paired.among(usable)[: study.spec.probe.pairs]
+        self.detail = self.pairs[: study.spec.probe.detail_pairs]
+        self.filler = baseline_image(study).to(study.device)
+
+    def key(self, run: Run) -> str:
+        return job_key(
+            "probe",
+            model=evaluation_key(self.study, run),
+            masks=self.lungs.key,
+            pairs=[self.pairs.p.tolist(), self.pairs.q.tolist(), len(self.detail)],
+            filler=identity(reference_films(self.study)),
+        )
+
+    def logits(self, run: Run) -> dict[str, np.ndarray]:
+        """By edit, [2, pairs, classes]: for the edited film p, and for the edited film q."""
+        with np.load(self.study.store[self.key(run)] / "logits.npz") as stored:
+            return dict(stored)
+
+    def edited(self, pairs: Pairs, detailed: bool) -> Iterator[tuple[str, Tensor]]:
+        """Each edit's name, and its copies of the films p followed by those of the films q."""
+        films = self.study.films.test.iloc[np.r_[pairs.p, pairs.q]]
+        images, masks = self.study.images(films), torch.from_numpy(self.lungs.of(films)).to(self.study.device)
+        partners, either = images.roll(len(pairs), 0), masks | masks.roll(len(pairs), 0)
+        union = widened(either)
+        yield SWAP, blend(images, partners, union)
+        if detailed:
+            places, own = regions_of(either), widened(masks)
+            for place, region in enumerate(REGIONS):
+                yield region, blend(partners, images, (1 - union) * feathered(places == place))
+            yield LUNGS_ONLY, blend(images, self.filler, own)
+            yield LUNGS_REMOVED, blend(images, self.filler, 1 - own)
+            for name, handle in HANDLING.items():
+                yield name, handle(images)
+
+
+def probe_of(study: Study, lungs: LungMasks | None) -> Probe | None:
+    probe = Probe(study, lungs) if lungs and study.spec.probe.pairs else None
+    return probe if probe and len(probe.pairs) else None
+
+
+def probe(study: Study, runs: list[Run]) -> None:
+    """Those of one cohort's runs that are still unprobed."""
+    plan = probe_of(study, masks_of_tests(study))
+    if plan is None or not (runs := [run for run in runs if plan.key(run) not in study.store]):
+        return
+    readers = Readers(Cohort(study, runs))
+    batches = [
+        (pairs[part], detailed)
+        for pairs, detailed in ((plan.detail, True), (plan.pairs[len(plan.detail) :], False))
+        for part in chunks(len(pairs), max(1, readers.batch_size // 2))
+    ]
+    logits: dict[Run, dict[str, list[Tensor]]] = {run: defaultdict(list) for run in runs}
+    for pairs, detailed in track(batches, f"Probing {readers.name}"):
+        for name, images in plan.edited(pairs, detailed):
+            for reader, features in readers.features(images).items():
+                logits[reader.run][name].append(reader.logits(features).unflatten(0, (2, -1)))
+    for run, by_edit in logits.items():
+        with study.store.writing(plan.key(run)) as folder:
+            arrays = {name: torch.cat(parts, dim=1).numpy() for name, parts in by_edit.items()}
+            np.savez(folder / "logits.npz", allow_pickle=False, **arrays)

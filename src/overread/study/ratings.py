@@ -1,0 +1,91 @@
+"""Readers' ratings of a blinded gallery: the sheet, and what the filled ones say of each model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from overread.data.sheets import column, read_sheet
+from overread.errors import InputError
+from overread.measures.intervals import Estimate, Resampling
+from overread.study.folder import Results, RunFolder
+
+LOWEST, HIGHEST = 1, 5
+
+
+@dataclass(frozen=True)
+class Ratings:
+    readers: int
+    cases: int
+    means: dict[str, Estimate]
+    differences: dict[tuple[str, str], Estimate]
+
+
+def blinded_of(results: Results) -> dict[str, Any]:
+    if not results.get("blinded"):
+        raise InputError("This folder has no Grad-CAM maps to rate.")
+    return results["blinded"]
+
+
+def key_to(blinded: dict[str, Any]) -> pd.DataFrame:
+    """The case and the model behind each map's name."""
+    rows = [
+        (f"M{number}-{place}", number, model)
+        for number, case in enumerate(blinded["cases"], start=1)
+        for place, model in enumerate(case["models"], start=1)
+    ]
+    return pd.DataFrame(rows, columns=["map", "case", "model"])
+
+
+def empty_sheet(blinded: dict[str, Any]) -> pd.DataFrame:
+    return key_to(blinded)[["map"]].assign(trust="", comment="", gallery=blinded["code"])
+
+
+def summarise_ratings(folder: RunFolder, sheets: Sequence[Path]) -> Ratings:
+    """Intervals are over cases and readers. A reader's case counts only if all its maps are rated."""
+    blinded = blinded_of(folder.read_results())
+    key = key_to(blinded)
+    if len({sheet.resolve() for sheet in sheets}) < len(sheets):
+        raise InputError("A sheet is given twice.")
+    tables = [_read(sheet, key, blinded["code"]) for sheet in sheets]
+    cases = np.flatnonzero(np.any([table.notna().any(axis=1) for table in tables], axis=0))
+    resampling = Resampling(cases)
+    models = {
+        name: resampling.mean(np.stack([table[name].to_numpy()[cases] for table in tables]))
+        for name in tables[0]
+    }
+    ranked = sorted(models, key=lambda name: -models[name][:, 0].mean())
+    return Ratings(
+        len(sheets),
+        len(cases),
+        {name: resampling.estimate(models[name]) for name in ranked},
+        {(a, b): resampling.estimate(models[a] - models[b]) for a, b in combinations(ranked, 2)},
+    )
+
+
+def _read(path: Path, key: pd.DataFrame, code: str) -> pd.DataFrame:
+    """Ratings by case and model."""
+    sheet = read_sheet(path, ["trust"], "a column named trust.")
+    maps, galleries = (column(sheet, name, path).str.upper() for name in ("map", "gallery"))
+    cells = column(sheet, "trust", path)
+    trust = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+    faults = {
+        "names no map of the gallery": ~maps.isin(key["map"]),
+        "is from another gallery, or from before the study changed": galleries != code.upper(),
+        "rates a map a second time": maps.duplicated(),
+        f"has a trust that is not from {LOWEST} to {HIGHEST}": (cells != "")
+        & ~trust.between(LOWEST, HIGHEST),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            raise InputError(f"{path}, row {rows.idxmax()}, {fault}.")
+    table = key.assign(trust=key["map"].map(trust.set_axis(maps))).pivot(
+        index="case", columns="model", values="trust"
+    )
+    if not (whole := table.notna().all(axis=1)).any():
+        raise InputError(f"{path} rates no case in full. Fill in trust for every map of a case.")
+    return table.where(whole, axis=0)

@@ -1,0 +1,119 @@
+"""A study on a local Ray cluster, and the parts of the GPU path that a CPU can run."""
+
+import ipaddress
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from overread.devices import read_ahead
+from overread.study.cluster import Cluster
+from overread.training.recipe import Recipe
+from overread.training.trainer import Examples, Trainer
+
+TWO_WORKERS = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 0}'}
+
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        return [
+            n for each in (value.values() if isinstance(value, dict) else value) for n in numbers_in(each)
+        ]
+    return [value]
+
+
+def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cli, study_arguments, tmp_path):
+    more = ("--depth", "partial,full", "--seeds", "1", "--set", "training.epochs=8", "--set", "device=cpu")
+    command = [sys.executable, "-m", "overread", *map(str, study_arguments("ray", *more, "--ray", "local"))]
+    log, addresses = tmp_path / "log", set()
+    with log.open("w") as output:
+        driver = subprocess.Popen(
+            command, cwd=tmp_path, env=os.environ | TWO_WORKERS, stdout=output, stderr=output
+        )
+    try:
+        while not list(tmp_path.glob("ray/scratch/checkpoints/*.safetensors")):
+            assert driver.poll() is None, log.read_text()
+            time.sleep(0.02)
+        processes = psutil.Process(driver.pid).children(recursive=True)
+        workers = [each for each in processes if "ray::_work" in " ".join(each.cmdline())]
+        for process in [psutil.Process(driver.pid), *processes]:
+            with suppress(psutil.NoSuchProcess):
+                addresses |= {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"}
+                if process in workers:
+                    process.kill()
+        assert driver.wait(200) == 0, log.read_text()
+    finally:
+        driver.kill()
+
+    assert len(workers) == 2
+    assert "Resuming" in log.read_text() or "worker died" in log.read_text()
+    assert addresses
+    assert all(ipaddress.ip_address(each.removeprefix("::ffff:")).is_loopback for each in addresses), (
+        addresses
+    )
+    cli(*study_arguments(tmp_path / "here", *more))
+    there, here = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("ray", "here"))
+    assert numbers_in(there) == pytest.approx(numbers_in(here), rel=1e-3, abs=1e-4)
+    for weights in (tmp_path / "here/weights").iterdir():
+        torch.testing.assert_close(load_file(tmp_path / "ray/weights" / weights.name), load_file(weights))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "device", "needs"),
+    [
+        ([{"CPU": 2}], "auto", "cpu", (0, 1)),
+        ([{"CPU": 64}, {"CPU": 16, "GPU": 8}], "auto", "cuda", (1, 2)),
+        ([{"CPU": 16, "GPU": 1}], "cpu", "cpu", (0, 4)),
+    ],
+)
+def test_a_job_gets_a_gpu_where_there_are_gpus(nodes, asked, device, needs):
+    class Ray:
+        def nodes(self):
+            return [{"Alive": True, "Resources": each} for each in nodes]
+
+    cluster = Cluster(Ray(), asked)
+    assert (cluster.device, cluster.needs["num_gpus"], cluster.needs["num_cpus"]) == (device, *needs)
+
+
+def test_the_next_batch_is_fetched_while_this_one_is_in_use():
+    asked = [threading.Event() for _ in range(3)]
+
+    def fetch(rows):
+        asked[rows[0]].set()
+        return rows[0]
+
+    batches = read_ahead(fetch, np.arange(3)[:, None])
+    assert next(batches) == 0
+    assert asked[1].wait(10)
+    assert not asked[2].is_set()
+    assert list(batches) == [1, 2]
+
+
+@pytest.mark.parametrize("masks", [None, lambda rows: torch.tensor([1.0, 1, 0, 0])])
+def test_mixed_precision_trains_as_float32_does_and_validates_in_float32(monkeypatch, masks):
+    labels = torch.arange(64) % 2
+    inputs = torch.randn(64, 4) + labels[:, None]
+    examples = Examples(lambda rows: inputs[rows], labels, masks)
+
+    def trained():
+        torch.manual_seed(0)
+        trainer = Trainer(nn.Linear(4, 2), Recipe(batch_size=8, learning_rate=0.01), 0, 0)
+        trainer.run_epoch(examples, examples)
+        return trainer
+
+    exact = trained()
+    monkeypatch.setattr("overread.training.trainer.mixed_precision", lambda device: torch.autocast("cpu"))
+    mixed = trained()
+    assert mixed.training_loss != exact.training_loss
+    assert mixed.validation_loss == pytest.approx(exact.validation_loss, rel=0.02)
+    assert mixed.validation_logits.dtype == torch.float32
