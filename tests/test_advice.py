@@ -98,7 +98,7 @@ def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expe
     ]
     focus = {"grad_cam": {"lift": around(lift), "scored": films, "share_over_other_film": around(own_gain)}}
     findings = findings_of(BARE | {"auc": around(auc), "focus": focus, "consistency": twins}, films)
-    assert [findings[key].status for key in ("discrimination", "lung_focus", "consistency")] == expected
+    assert [findings[key].status for key in ("discrimination", "lung_focus", "twin_agreement")] == expected
     assert {findings[key].status for key in ("shortcut", "handling", "external")} == {"not run"}
 
 
@@ -107,6 +107,7 @@ def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expe
     [
         ([0.5], 100, "fail"),
         ([0.0], 100, "pass"),
+        ([-1.4], 100, "fail"),
         ([0.5], 19, "inconclusive"),
         ([np.nan], 100, "inconclusive"),
         ([0.2, 0.9, 0.0], 100, "fail"),

@@ -59,6 +59,14 @@ def test_ratings_go_back_to_their_models_however_the_sheet_is_saved(cli, finishe
     assert re.search(r"partial less test_resnet-full +3.00", printed)
 
 
+def test_ratings_still_count_after_the_study_has_changed(
+    cli, study_arguments, filled, finished_copy, tmp_path
+):
+    filled.to_csv(tmp_path / "a.csv", index=False)
+    cli(*study_arguments(finished_copy, "--depth", "frozen", "--seeds", "1"))
+    assert re.search(r"test_resnet-partial +4.00", cli("unblind", finished_copy, tmp_path / "a.csv"))
+
+
 def test_one_readers_interval_is_the_paired_t_interval(finished, filled, depths, tmp_path):
     trust = np.random.default_rng(0).integers(1, 6, len(filled))
     filled.assign(trust=trust).to_csv(tmp_path / "a.csv", index=False)
@@ -75,7 +83,7 @@ def test_one_readers_interval_is_the_paired_t_interval(finished, filled, depths,
         ({"trust": 6}, "row 2, has a trust"),
         ({"trust": "good"}, "row 2, has a trust"),
         ({"trust": ""}, "rates no case"),
-        ({"gallery": "R0000000"}, "another gallery"),
+        ({"gallery": "R0000000"}, "not made from this run folder"),
         ({"map": "M1-1"}, "row 3, rates a map a second time"),
         ({"map": "M99-1"}, "names no map"),
     ],

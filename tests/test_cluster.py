@@ -21,27 +21,46 @@ from overread.study.cluster import Cluster
 from overread.training.recipe import Recipe
 from overread.training.trainer import Examples, Trainer
 
-TWO_WORKERS = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 0}'}
+TWO_WORKERS = {
+    "RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 0}',
+    "RAY_worker_niceness": "0",
+    "OMP_NUM_THREADS": "1",
+}
+# Notes, and stops, any Python process of the cluster that would reach past this machine.
+GUARD = """
+import pathlib, sys
 
+def guard(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.connect"):
+        host = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0]
+        if host not in (None, "/", "localhost", "127.0.0.1", "::1"):
+            pathlib.Path(__file__).with_name(f"reached-{host}").touch()
+            raise OSError("not on loopback")
 
-def numbers_in(value):
-    if isinstance(value, dict | list):
-        return [
-            n for each in (value.values() if isinstance(value, dict) else value) for n in numbers_in(each)
-        ]
-    return [value]
+sys.addaudithook(guard)
+"""
 
 
 def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cli, study_arguments, tmp_path):
     more = ("--depth", "partial,full", "--seeds", "1", "--set", "training.epochs=8", "--set", "device=cpu")
-    command = [sys.executable, "-m", "overread", *map(str, study_arguments("ray", *more, "--ray", "local"))]
+    command = [
+        sys.executable,
+        "-m",
+        "overread",
+        *map(str, study_arguments("on-ray", *more, "--ray", "local")),
+    ]
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as a worker has, so that sums round alike
+    cli(*study_arguments(tmp_path / "here", *more))  # which also fetches the weights
+    torch.set_num_threads(threads)
+    (tmp_path / "guard").mkdir()
+    (tmp_path / "guard/sitecustomize.py").write_text(GUARD)
+    environment = os.environ | TWO_WORKERS | {"PYTHONPATH": str(tmp_path / "guard"), "HF_HUB_OFFLINE": "1"}
     log, addresses = tmp_path / "log", set()
     with log.open("w") as output:
-        driver = subprocess.Popen(
-            command, cwd=tmp_path, env=os.environ | TWO_WORKERS, stdout=output, stderr=output
-        )
+        driver = subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=output, stderr=output)
     try:
-        while not list(tmp_path.glob("ray/scratch/checkpoints/*.safetensors")):
+        while not list(tmp_path.glob("on-ray/scratch/checkpoints/*.safetensors")):
             assert driver.poll() is None, log.read_text()
             time.sleep(0.02)
         processes = psutil.Process(driver.pid).children(recursive=True)
@@ -61,11 +80,11 @@ def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cl
     assert all(ipaddress.ip_address(each.removeprefix("::ffff:")).is_loopback for each in addresses), (
         addresses
     )
-    cli(*study_arguments(tmp_path / "here", *more))
-    there, here = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("ray", "here"))
-    assert numbers_in(there) == pytest.approx(numbers_in(here), rel=1e-3, abs=1e-4)
+    assert list(tmp_path.glob("guard/reached-*")) == []
+    there, here = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("on-ray", "here"))
+    assert there == here
     for weights in (tmp_path / "here/weights").iterdir():
-        torch.testing.assert_close(load_file(tmp_path / "ray/weights" / weights.name), load_file(weights))
+        torch.testing.assert_close(load_file(tmp_path / "on-ray/weights" / weights.name), load_file(weights))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 import torch
 from PIL import Image
 from sklearn.metrics import roc_auc_score
@@ -40,8 +41,14 @@ def marked(tmp_path_factory):
     write_phantoms(root / "films", root / "masks", {"train": 96, "val": 40, "test": 60}, 64)
     write_phantoms(root / "other", root / "other-masks", {"testing": 40}, 64)
     (root / "other/testing/normal").rename(root / "other/testing/clear")
+    # Two films of one patient, of which one is a training film saved again.
+    (root / "other/testing/opacity/testing-0001.png").rename(
+        root / "other/testing/opacity/person1_virus_1.png"
+    )
     leaked = Image.open(root / "films/train/opacity/train-0001.png")
-    leaked.resize((128, 128), Image.Resampling.BICUBIC).save(root / "other/testing/opacity/enlarged.png")
+    leaked.resize((128, 128), Image.Resampling.BICUBIC).save(
+        root / "other/testing/opacity/person1_virus_2.png"
+    )
     return root
 
 
@@ -136,6 +143,17 @@ def test_the_penalty_of_a_linear_model_has_its_closed_form():
     assert wrong_reasons(model(inputs), inputs, masks).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
+@pytest.mark.parametrize("arch", ["test_vit", "mobilenetv3_small_050"])
+def test_the_penalty_trains_networks_with_attention_or_hard_sigmoids(arch):
+    model = timm.create_model(arch, num_classes=2, **{"img_size": 32} if "vit" in arch else {})
+    examples = Examples(
+        lambda rows: torch.randn(len(rows), 3, 32, 32), torch.arange(8) % 2, lambda rows: torch.zeros(1)
+    )
+    trainer = Trainer(model, Recipe(batch_size=4), 0, 0)
+    trainer.run_epoch(examples, examples)
+    assert trainer.penalty_weight > 0
+
+
 def test_the_penalty_moves_a_model_off_a_cue_and_resumes_exactly():
     labels = torch.arange(400) % 2
     inputs = torch.randn(400, 2) + 2 * (labels[:, None] - 0.5)
@@ -168,7 +186,7 @@ def test_external_films_are_scored_less_those_that_the_study_used(marked, result
     with torch.no_grad():
         scores = model(blueprint.normalise(read_films(marked / "other", films["path"]))).diff()[:, 0]
     cured = by_remedy["swap"]
-    assert results["external_data"]["left_out"] == {"also in the study's data": 1}
+    assert results["external_data"]["left_out"] == {"also in the study's data": 2}
     assert cured["external"]["auc"]["value"] == pytest.approx(
         roc_auc_score(films["label"] == "opacity", scores)
     )

@@ -12,11 +12,12 @@ from overread.data.phantoms import write_phantoms
 from overread.errors import InputError
 from overread.lungs.mask_files import write_masks
 from overread.report.page import write_report
+from overread.study.check_command import run_check
 from overread.study.cluster import connected
-from overread.study.data_check import run_check
 from overread.study.folder import Results, RunFolder
 from overread.study.given_models import GivenModel, load_given
-from overread.study.runner import Sources, plan_study, run_study
+from overread.study.plan import Sources, plan_study
+from overread.study.runner import run_study
 from overread.study.spec import Spec, Table, load_spec, merge, nested
 
 DEMO_FILMS = {"train": 72, "val": 40, "test": 48}

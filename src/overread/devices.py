@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -26,6 +26,19 @@ def torch_stream(*name: str | int) -> Iterator[None]:
     """Point torch's global generator, which layers draw from, at a named stream for a while."""
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(stream_seed(*name))
+        yield
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """No autocast, and none of the TF32 that CUDA convolutions use by default."""
+    with ExitStack() as modes:
+        modes.enter_context(torch.autocast("cpu", enabled=False))
+        if torch.cuda.is_available():
+            modes.enter_context(torch.autocast("cuda", enabled=False))
+            modes.enter_context(
+                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+            )
         yield
 
 

@@ -54,7 +54,7 @@ def _read_nih(root: Path, reading: Reading) -> Listing:
     if any(root.glob(NIH_BOXES)):
         boxes = _nih_boxes(root, finding)
         table["boxes"] = [boxes.get(name, ()) for name in names]
-    return _cohort(root, table, finding, reading, path)
+    return _as_listing(root, table, finding, reading, path)
 
 
 def _nih_files(root: Path, names: set[str]) -> dict[str, str]:
@@ -105,7 +105,7 @@ def _read_chexpert(root: Path, reading: Reading) -> Listing:
                 split=SPLIT_NAMES[name],
             ).rename(index=lambda row, name=name: f"{row} of {name}.csv")
         )
-    return _cohort(root, pd.concat(tables), finding, reading, root)
+    return _as_listing(root, pd.concat(tables), finding, reading, root)
 
 
 def _read_mimic(root: Path, reading: Reading) -> Listing:
@@ -135,7 +135,7 @@ def _read_mimic(root: Path, reading: Reading) -> Listing:
         }
     )
     table["path"] = "files/p" + subject.str[:2] + "/p" + subject + "/s" + study + "/" + film + ".jpg"
-    return _cohort(root, table, finding, reading, labels_path)
+    return _as_listing(root, table, finding, reading, labels_path)
 
 
 def _sheet(root: Path, pattern: str, key: str) -> tuple[Path, pd.DataFrame]:
@@ -154,7 +154,7 @@ def _choose(reading: Reading, findings: Iterable[str], root: Path) -> str:
     return known[key_of(reading.finding or "")]
 
 
-def _cohort(root: Path, table: pd.DataFrame, finding: str, reading: Reading, source: Path) -> Listing:
+def _as_listing(root: Path, table: pd.DataFrame, finding: str, reading: Reading, source: Path) -> Listing:
     """A collection is often downloaded in part, so absent films are counted and not refused."""
     listing = with_views(
         Listing(root, table).without(table["label"].isna(), "its study has no labels"), reading.views

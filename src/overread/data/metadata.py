@@ -16,7 +16,7 @@ UNITS_PER_YEAR = {"d": 365, "w": 52, "m": 12}
 KEPT_VIEWS = {"frontal": ("PA", "AP", "frontal", ""), "pa": ("PA",), "ap": ("AP",)}
 
 
-def view_of(text: str) -> str:
+def projection_of(text: str) -> str:
     name = re.sub(r"[^A-Z]+", " ", text.upper().replace(".", "")).strip()
     for pattern, view in (
         (r"|UNKNOWN|N ?A", ""),
@@ -43,7 +43,7 @@ def age_band(text: str) -> str:
     return next(band for least, band in AGE_BANDS if years >= least)
 
 
-STANDARDISE: dict[str, Callable[[str], str]] = {"view": view_of, "sex": sex_of, "age": age_band}
+STANDARDISE: dict[str, Callable[[str], str]] = {"view": projection_of, "sex": sex_of, "age": age_band}
 
 
 def standardised(listing: Listing) -> Listing:
@@ -58,7 +58,7 @@ def with_views(listing: Listing, views: str) -> Listing:
     if views == "all":
         return listing
     given = listing.table.get("view", pd.Series("", listing.table.index))
-    wanted = [text for text in given.unique() if view_of(text) in KEPT_VIEWS[views]]
+    wanted = [text for text in given.unique() if projection_of(text) in KEPT_VIEWS[views]]
     return listing.without(
         ~given.isin(wanted), f"view is not {views if views == 'frontal' else views.upper()}"
     )

@@ -21,7 +21,7 @@ TINY_VALIDATION = 20  # films of its rarest class
 def split_films(listing: Listing, seed: int) -> Listing:
     """Fills in missing splits.
 
-    A given split is never moved. A film whose group is also in a later split is left out.
+    Given validation and test films never move. A film whose group is also in a later split is left out.
     The table needs a `target` column of class numbers, and a `group` column from `groups_of`.
     """
     table = listing.table.assign(split=listing.table["split"].replace("", "train"))

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
 from overread.arrays import chunks
+from overread.devices import full_precision
 from overread.errors import InputError
 from overread.models.inference import frozen_copy, inference_copy
 
@@ -20,15 +21,7 @@ RESHAPES = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Clone", "A
 @contextmanager
 def exact_gradients() -> Iterator[None]:
     """Gradients on and full precision, whatever mode the caller is in."""
-    with ExitStack() as modes:
-        modes.enter_context(torch.inference_mode(False))
-        modes.enter_context(torch.enable_grad())
-        modes.enter_context(torch.autocast("cpu", enabled=False))
-        if torch.cuda.is_available():
-            modes.enter_context(torch.autocast("cuda", enabled=False))
-            modes.enter_context(
-                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-            )
+    with torch.inference_mode(False), torch.enable_grad(), full_precision():
         yield
 
 

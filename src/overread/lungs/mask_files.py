@@ -1,12 +1,13 @@
 """Lung masks as files, each at its image's size."""
 
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from overread.data.folders import image_files
+from overread.data.folders import image_files, is_mask
 from overread.data.grey import UnreadableError
 from overread.data.images import read_image
 from overread.data.masks import mask_names
@@ -18,7 +19,11 @@ from overread.progress import track
 
 def write_masks(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
     """Writes a mask for each image. Returns how many, and why any look implausible."""
-    root, films = (images, image_files(images)) if images.is_dir() else (images.parent, [Path(images.name)])
+    root, films = (
+        (images, list(filterfalse(is_mask, image_files(images))))
+        if images.is_dir()
+        else (images.parent, [Path(images.name)])
+    )
     if not films:
         raise InputError(f"{images} holds no images.")
     names = mask_names(films)

@@ -1,5 +1,7 @@
 """How alike two sets of maps [N, H, W] are, film by film. A flat or empty map gives NaN."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.ndimage import uniform_filter
 from scipy.stats import rankdata
@@ -58,3 +60,21 @@ def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The share of the larger set of top pixels that the other holds too."""
     sizes = np.stack([first.sum(axis=1), second.sum(axis=1)])
     return np.where(sizes.min(axis=0) > 0, ratio((first & second).sum(axis=1), sizes.max(axis=0)), np.nan)
+
+
+# What each map is reduced to, once, and how two of those are compared.
+LIKENESS: dict[str, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] = {
+    "rank_correlation": (unit_ranks, correlate_ranks),
+    "ssim": (np.asarray, ssim),
+    "top_overlap": (top_pixels, overlap),
+}
+
+
+def likeness(first: np.ndarray, second: np.ndarray, partner: np.ndarray) -> dict[str, np.ndarray]:
+    """Three measures between two maps of each film, and the same between maps of different films."""
+    result = {}
+    for name, (summarise, compare) in LIKENESS.items():
+        a, b = summarise(first), summarise(second)
+        result[name] = compare(a, b)
+        result[f"other_film_{name}"] = np.where(partner >= 0, compare(a, b[partner]), np.nan)
+    return result

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_curve
 from overread.measures.intervals import ratio
 
 CALIBRATION_BINS = 10
+ROC_POINTS = 200
 
 
 def log_odds(logits: np.ndarray, target: int) -> np.ndarray:
@@ -52,10 +53,10 @@ def youden_threshold(scores: np.ndarray, positive: np.ndarray) -> float:
     return float(cuts[best : best + 2].mean())
 
 
-def roc_points(scores: np.ndarray, positive: np.ndarray, points: int = 200) -> list[list[float]]:
+def roc_points(scores: np.ndarray, positive: np.ndarray) -> list[list[float]]:
     """[false-positive rates, true-positive rates], thinned for drawing."""
     false_rate, true_rate, _ = roc_curve(positive, scores)
-    kept = np.unique(np.linspace(0, len(false_rate) - 1, points).round().astype(int))
+    kept = np.unique(np.linspace(0, len(false_rate) - 1, ROC_POINTS).round().astype(int))
     return [false_rate[kept].tolist(), true_rate[kept].tolist()]
 
 

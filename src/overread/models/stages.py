@@ -9,6 +9,7 @@ from torch import fx, nn
 from overread.errors import InputError
 
 Depth = str | int
+STAGES_TRAINED = {"frozen": 0, "partial": 1}
 HEAD_LINKS = 2  # pooling, then the linear layer
 
 
@@ -39,7 +40,7 @@ def frozen_links(chain: nn.Sequential, depth: Depth) -> int:
     """How many links stay frozen at a depth: a name, or the number of last stages that train."""
     if depth == "full":
         return 0
-    stages = depth if isinstance(depth, int) else {"frozen": 0, "partial": 1}[depth]
+    stages = depth if isinstance(depth, int) else STAGES_TRAINED[depth]
     available = len(chain) - HEAD_LINKS - 1
     if stages > available:
         raise InputError(f"Depth {depth} is more than this model's {available} stages. Use full.")

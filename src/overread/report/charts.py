@@ -20,6 +20,11 @@ Summary = dict[str, Any]
 # Okabe and Ito's colours, which suit colour-blind readers. Markers differ too, for print.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999933")
 MARKERS = "osD^vPX*<"
+QUALITY_NAMES = {
+    "infidelity": "Infidelity",
+    "sensitivity": "Max-sensitivity",
+    "explanation_accuracy": "Explanation accuracy",
+}
 GREY = "#666666"
 STYLE: Any = {
     "font.size": 9,
@@ -225,7 +230,7 @@ def quality_against_consistency(axes: Axes, measure: str, points: list[Summary])
             for axis in ("quality", "consistency")
         )
         axes.plot(x, y, marker, color=colour, label=METHOD_NAMES[method] if x else None)
-    axes.set(xlabel=measure.replace("_", " ").capitalize(), ylabel="Consistency C", ylim=(-0.05, 1.05))
+    axes.set(xlabel=QUALITY_NAMES[measure], ylabel="Consistency C", ylim=(-0.05, 1.05))
     _legend_below(axes)
 
 

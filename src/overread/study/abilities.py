@@ -11,9 +11,10 @@ from overread.explain.grad_cam import grad_cam
 from overread.explain.prepare import Prepared
 from overread.explain.rollout import attention_rollout
 from overread.explain.rules import NoRuleError
+from overread.models.ensembles import Ensemble
 from overread.models.svm import RbfSvm
 from overread.study.context import Study
-from overread.study.grid import Run
+from overread.study.grid import Candidate, Run
 from overread.study.spec import Method
 
 
@@ -44,6 +45,10 @@ def has_grad_cam(study: Study, run: Run) -> bool:
     return "grad_cam" in methods_of(study, run)
 
 
+def with_grad_cam(study: Study) -> list[Candidate]:
+    return [each for each in study.candidates if has_grad_cam(study, each.repeats[0])]
+
+
 def _try_methods(study: Study, run: Run) -> Abilities:
     example, model = run.blueprint.example(), study.initial(run)
     prepared = Prepared(explained_part(model), example)
@@ -54,7 +59,11 @@ def _try_methods(study: Study, run: Run) -> Abilities:
     }
     methods: list[Method] = []
     lacks = ""
-    for method in study.spec.explain.methods:
+    # Their layers would pass for one network's. A study's consensus is tried on a member instead.
+    ensemble = any(isinstance(module, Ensemble) for module in model.modules())
+    for method in [
+        each for each in study.spec.explain.methods if not (ensemble and each in ("grad_cam", "rollout"))
+    ]:
         if (method != "grad_cam" and study.explained.empty) or (
             method == "exact_shapley" and not isinstance(model, RbfSvm)
         ):

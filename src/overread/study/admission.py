@@ -1,26 +1,19 @@
 """What a given model must show before it is audited: that it is being fed as it was trained."""
 
-from pathlib import Path
-
-import numpy as np
 import pandas as pd
 import torch
 
-from overread.data.label_table import PATH_NAMES
-from overread.data.sheets import column, key_of, read_sheet
 from overread.data.splits import sample
 from overread.errors import InputError
 from overread.explain.prepare import batch_size_for
-from overread.progress import say
 from overread.study.context import Study
 from overread.study.grid import Run
 from overread.study.train import store_run, untrained
 from overread.study.views import unbanked
 from overread.training.trainer import predict
 
-TRIAL_FILMS, EXPECTED_FILMS = 32, 200
-CONSTANT, TOLERANCE = 0.02, 0.01  # in probability
-PROBABILITY_NAMES = ("probability", "prob", "score", "prediction", "p")
+TRIAL_FILMS = 32
+CONSTANT = 0.02  # in probability
 PREPROCESSING = (
     "Check --size, --resize, --keep-aspect, --mean, --std and --classes against the training script."
 )
@@ -29,7 +22,7 @@ PREPROCESSING = (
 def admit(study: Study, confirmed: bool) -> None:
     """A model of a rare finding may rightly stay near zero, so `confirmed` predictions excuse that."""
     for run in study.runs:
-        trial = _logits(study, run, sample(study.films.test, TRIAL_FILMS, 0)).softmax(dim=1)
+        trial = predict_logits(study, run, sample(study.films.test, TRIAL_FILMS, 0)).softmax(dim=1)
         spread = float((trial.amax(dim=0) - trial.amin(dim=0)).max())
         if not (confirmed or spread >= CONSTANT):
             raise InputError(
@@ -37,77 +30,15 @@ def admit(study: Study, confirmed: bool) -> None:
                 "If they are right, confirm it with --expect."
             )
     validation = study.films.validation
-    for run in untrained(study):
+    for run in {study.training_keys[run]: run for run in untrained(study)}.values():  # copies share a key
         store_run(
-            study, run, {"logits": _logits(study, run, validation) if len(validation) else torch.empty(0)}
+            study,
+            run,
+            {"logits": predict_logits(study, run, validation) if len(validation) else torch.empty(0)},
         )
 
 
-def confirm_predictions(study: Study, path: Path) -> dict[str, float]:
-    """Stops unless the model's probabilities are those in the user's own table."""
-    if len(study.runs) != 1:
-        raise InputError("--expect checks one checkpoint. Audit it alone once, and then with the others.")
-    classes = study.films.classes
-    sheet = read_sheet(path, PATH_NAMES, "a column of paths. Call it path.")
-    keys = list(map(key_of, sheet.columns))
-    named = {target: f"p_{name}" for target, name in enumerate(classes) if key_of(f"p_{name}") in keys}
-    if not named and len(classes) == 2:
-        named = dict(enumerate([name for name in PROBABILITY_NAMES if name in keys][:1], start=1))
-    if not named:
-        raise InputError(f"{path} has no column of probabilities. Call it p_{classes[-1]}.")
-    expected = pd.DataFrame(
-        {
-            target: pd.to_numeric(column(sheet, name, path).str.replace(",", "."), errors="coerce")
-            for target, name in named.items()
-        }
-    )
-    if (faulty := ~((expected >= 0) & (expected <= 1)).all(axis=1)).any():
-        raise InputError(f"{path}, row {faulty.idxmax()}, has a value that is not a probability from 0 to 1.")
-
-    rows = _match(
-        column(sheet, next(name for name in PATH_NAMES if name in keys), path),
-        study.films.listing.table["path"],
-    )
-    if rows.empty:
-        raise InputError(
-            f"{path} names none of the films. Give each film's path, or its name if no other has it."
-        )
-    rows = rows.iloc[:: -(-len(rows) // EXPECTED_FILMS)]
-    ours = (
-        _logits(study, study.runs[0], study.films.listing.table.loc[rows])
-        .softmax(dim=1)
-        .numpy()[:, list(named)]
-    )
-    gaps = np.abs(ours - expected.loc[rows.index].to_numpy()).max(axis=1)
-    if gaps.max() > TOLERANCE:
-        worst = rows.index[gaps.argmax()]
-        raise InputError(
-            f"{(gaps > TOLERANCE).sum()} of {len(gaps)} films differ from {path} by over "
-            f"{TOLERANCE}. Row {worst} "
-            f"expects {expected.loc[worst].iloc[-1]:.3f}, and the model gives "
-            f"{ours[gaps.argmax(), -1]:.3f}. {PREPROCESSING}"
-        )
-    say(f"The model reproduces {path.name} on {len(gaps)} films, to {gaps.max():.1g}.")
-    return {"films": len(gaps), "largest_gap": float(gaps.max())}
-
-
-def _match(cells: pd.Series, paths: pd.Series) -> pd.Series:
-    """The film for each cell that names just one, by the longest ending that their paths share."""
-    owners: dict[tuple[str, ...], list[int]] = {}
-    for row, path in paths.items():
-        parts = tuple(path.split("/"))
-        for start in range(len(parts)):
-            owners.setdefault(parts[start:], []).append(row)
-    found = {}
-    for number, cell in cells.items():
-        parts = tuple(cell.replace("\\", "/").split("/"))
-        films = next((owners[parts[start:]] for start in range(len(parts)) if parts[start:] in owners), [])
-        if len(films) == 1:
-            found[number] = films[0]
-    return pd.Series(found, dtype=int)
-
-
-def _logits(study: Study, run: Run, films: pd.DataFrame) -> torch.Tensor:
+def predict_logits(study: Study, run: Run, films: pd.DataFrame) -> torch.Tensor:
     return predict(
         study.trained(run), unbanked(study, run, films, None), batch_size_for(run.blueprint.example())
     ).cpu()

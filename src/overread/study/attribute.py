@@ -15,7 +15,7 @@ from overread.study.films import identity
 from overread.study.grid import Run
 from overread.study.spec import METHOD_NAMES, Method
 from overread.study.store import job_key, write_json
-from overread.study.views import view_of
+from overread.study.views import inputs_of
 
 FILMS_AT_ONCE = 20
 EFFORT = {
@@ -63,7 +63,10 @@ def attribute(study: Study, run: Run, method: Method) -> Path:
                 chunks(len(rows), FILMS_AT_ONCE), f"Explaining {run.name} by {METHOD_NAMES[method]}"
             ):
                 maps = explain(
-                    method, view_of(study, run, films.iloc[rows[part]], None), targets[part], seed=part.start
+                    method,
+                    inputs_of(study, run, films.iloc[rows[part]], None),
+                    targets[part],
+                    seed=part.start,
                 )
                 sizes.append(magnitude(maps.values).float().numpy())
                 signs.append(

@@ -17,12 +17,19 @@ from overread.progress import track
 from overread.study.context import Study
 from overread.study.films import identity
 from overread.study.grid import Run
-from overread.study.store import atomically, job_key
-from overread.study.views import unbanked, view_of
+from overread.study.store import atomically, job_key, remove
+from overread.study.views import inputs_of, unbanked
 from overread.training.trainer import Examples
 from overread.training.trunk import Trunk
 
 BYTES_PER_VALUE = 2
+
+
+def drop_other_banks(study: Study, cohorts: list[list[Run]]) -> None:
+    """Those that an interrupted cohort left under the name of a run that has since finished."""
+    for folder in (study.folder.scratch / "banks").glob("*"):
+        if folder.name not in {study.training_keys[runs[0]] for runs in cohorts}:
+            remove(folder)
 
 
 class Banks:
@@ -59,7 +66,7 @@ class Banks:
             for part in track(
                 chunks(len(films), batch_size_for(self.trunk.examples[0])), "Running the frozen trunk"
             ):
-                inputs = view_of(self.study, self.run, films.iloc[part], view)
+                inputs = inputs_of(self.study, self.run, films.iloc[part], view)
                 for cut, features in self.trunk.features(inputs, paths).items():
                     if not features.abs().max() <= torch.finfo(torch.float16).max:
                         raise InputError(

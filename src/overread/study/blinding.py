@@ -4,7 +4,7 @@ from typing import Any
 
 from overread.data.splits import sample
 from overread.streams import stream
-from overread.study.abilities import has_grad_cam
+from overread.study.abilities import with_grad_cam
 from overread.study.gallery import Gallery
 from overread.study.store import fingerprint
 
@@ -14,12 +14,15 @@ CASES = 20
 def blinded_cases(gallery: Gallery) -> dict[str, Any] | None:
     """Random patients, evenly from the classes. Maps are of the true class, so no error shows."""
     study = gallery.study
-    runs = {each.name: each.repeats[0] for each in study.candidates if has_grad_cam(study, each.repeats[0])}
+    runs = {each.name: each.repeats[0] for each in with_grad_cam(study)}
     if not runs:
         return None
     films = sample(study.films.test.drop_duplicates("group"), CASES, study.spec.data.seed)
     code = (
-        "R" + fingerprint([films["digest"].tolist(), [study.training_keys[run] for run in runs.values()]])[:7]
+        "R"
+        + fingerprint(
+            [films["digest"].tolist(), [(name, study.training_keys[run]) for name, run in runs.items()]]
+        )[:7]
     )
     draws, cases = stream("blinding", code), []
     for row in draws.permutation(films.index):

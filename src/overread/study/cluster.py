@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from overread.errors import InputError
 from overread.progress import track
@@ -54,7 +55,10 @@ def connected(address: str, device: str) -> Iterator[Cluster]:
         import ray
     except ImportError:
         raise InputError("--ray needs Ray. Install overread with its extra: overread[ray].") from None
-    ray.init(address, include_dashboard=False, logging_level=logging.WARNING)
+    # With no dashboard, Ray's API server only gathers usage statistics. Even when those are off, it asks
+    # cloud providers' metadata addresses where it runs, and no option stops that.
+    with patch("ray._private.node.Node.start_api_server"):
+        ray.init(address, include_dashboard=False, logging_level=logging.WARNING)
     try:
         yield Cluster(ray, device)
     finally:

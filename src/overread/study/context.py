@@ -73,6 +73,7 @@ class Study:
     def tested_on(self, films: Films, pixels_file: Path) -> "Study":
         """The same trained runs, before other test films."""
         other = copy.copy(self)
+        vars(other).pop("pixels", None)
         other.films, other.pixels_file = films, pixels_file
         other.mask_source = MaskSource(films.source, None, self.spec.framing)
         return other

@@ -12,8 +12,8 @@ from overread.study.cohorts import Cohort
 from overread.study.context import Study
 from overread.study.films import identity
 from overread.study.grid import Run
-from overread.study.readers import Readers
 from overread.study.store import job_key
+from overread.study.tails import Tails
 
 
 def evaluation_key(study: Study, run: Run) -> str:
@@ -42,17 +42,17 @@ def evaluate(study: Study, runs: list[Run]) -> None:
     """Those of one cohort's runs that are still untested."""
     if not (runs := [run for run in unevaluated(study) if run in runs]):
         return
-    films, readers = study.films.test, Readers(Cohort(study, runs))
+    films, tails = study.films.test, Tails(Cohort(study, runs))
     with ExitStack() as files:
         writers = {}
-        for reader in readers.each:
-            folder = files.enter_context(study.store.writing(evaluation_key(study, reader.run)))
-            names = ["logits", "predicted", "true"] if reader.cams else ["logits"]
-            writers[reader] = [
+        for tail in tails.each:
+            folder = files.enter_context(study.store.writing(evaluation_key(study, tail.run)))
+            names = ["logits", "predicted", "true"] if tail.cams else ["logits"]
+            writers[tail] = [
                 files.enter_context(ArrayWriter(folder / f"{name}.npy", len(films))) for name in names
             ]
-        for part in track(chunks(len(films), readers.batch_size), f"Testing {readers.name}"):
-            for reader, features in readers.features(study.images(films.iloc[part])).items():
-                outputs = reader.read(features, study.labels(films.iloc[part]))
-                for writer, output in zip(writers[reader], outputs, strict=True):
+        for part in track(chunks(len(films), tails.batch_size), f"Testing {tails.name}"):
+            for tail, features in tails.features(study.images(films.iloc[part])).items():
+                outputs = tail.read(features, study.labels(films.iloc[part]))
+                for writer, output in zip(writers[tail], outputs, strict=True):
                     writer.append(output.numpy())

@@ -13,9 +13,9 @@ from overread.data.listing import Listing
 from overread.data.sources import list_films
 from overread.data.splits import SEEN_DIGITS, groups_of, require_enough, sample
 from overread.errors import InputError
-from overread.measures.duplicates import SMALLEST_SIDE, also_among, signatures
+from overread.measures.duplicates import also_among, signatures
 from overread.study.context import Study
-from overread.study.films import Films, count_of, decoded, with_pseudonyms
+from overread.study.films import Films, count_of, decoded, has_signatures, with_pseudonyms
 from overread.study.spec import SourceSettings, Spec
 
 
@@ -25,7 +25,7 @@ def _named_in_errors() -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(
-            f"In the external set: {error}\nIts options are settings, as in --set external.finding=NAME."
+            f"In the external set: {error}\nIts flags are settings, as in --set external.finding=NAME."
         ) from error
 
 
@@ -58,7 +58,7 @@ def _targets(labels: pd.Series, classes: tuple[str, ...], settings: SourceSettin
 
 
 def external_study(study: Study) -> Study | None:
-    """The study with the external films as its test films, less any picture that it already uses."""
+    """The study with the external films as its test films, less any patient whose picture it already uses."""
     if study.external is None:
         return None
     spec, own = study.spec, study.films
@@ -86,10 +86,11 @@ def _already_used(study: Study, table: pd.DataFrame, pixels: np.ndarray) -> pd.S
         .str[:SEEN_DIGITS]
         .isin({*used["digest"].str[:SEEN_DIGITS], *(study.films.audit_seen or ())})
     )
-    if study.films.listing.chest_films and study.spec.data.image_size >= SMALLEST_SIDE:
+    if has_signatures(study.listed, study.spec):
         known |= also_among(
             signatures(pixels, table.index.to_numpy()), signatures(study.pixels, used.index.to_numpy())
         )
+    known = known.groupby(groups_of(table)).transform("any")  # and so the rest of those patients
     if known.all():
         raise InputError("Every film is also in the study's data.")
     return known

@@ -86,15 +86,25 @@ def pixels_key(listing: Listing, spec: Spec) -> str:
     )
 
 
+def is_decoded(listing: Listing, spec: Spec, store: Store) -> bool:
+    """Whether `decoded` would only read."""
+    key = pixels_key(listing, spec)
+    return key in store and (spec.data.skip_unreadable or not read_json(store[key] / "failures.json"))
+
+
+def has_signatures(listing: Listing, spec: Spec) -> bool:
+    """Whether near duplicates can be found."""
+    return listing.chest_films and spec.framing.size >= SMALLEST_SIDE
+
+
 def decoded(listing: Listing, spec: Spec, store: Store) -> tuple[Listing, Path]:
     """The readable films, and a file of the pixels of every row. Near duplicates share a `picture`."""
 
     def job(folder: Path) -> None:
         write_json(folder / "failures.json", decode(listing, spec.framing, folder / "pixels.npy"))
-        comparable = listing.chest_films and spec.framing.size >= SMALLEST_SIDE
         pictures = (
             same_pictures(mapped(folder / "pixels.npy"))
-            if comparable
+            if has_signatures(listing, spec)
             else pd.factorize(listing.table["digest"])[0]
         )
         np.save(folder / "pictures.npy", pictures)

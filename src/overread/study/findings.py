@@ -29,9 +29,12 @@ RULES = {
         "question": "Does it go by the lungs, and not by a shortcut?",
         "figure": "Outside share",
         "rule": "The lung swap gives the share of the gap between the classes that follows what lies outside "
-        f"the lungs. A model fails when its whole interval is above {SHORTCUT_SHARE}, and otherwise passes "
-        f"when it is all below {HARMLESS_SHARE}. A candidate fails if most of its seeds do, and passes if "
-        f"most do and none fails. It needs {FEWEST_FILMS} pairs, and cannot see a cue inside the lungs.",
+        "the lungs. A model fails when its whole interval is further than "
+        f"{SHORTCUT_SHARE} from 0, on either "
+        f"side. Otherwise it passes when the interval is below {HARMLESS_SHARE} and the share is above "
+        f"−{HARMLESS_SHARE}. A candidate fails if most of its seeds do, and passes if "
+        "most do and none fails. "
+        f"It needs {FEWEST_FILMS} pairs, and cannot see a cue inside the lungs.",
     },
     "handling": {
         "question": "Do its calls survive a change of file or contrast?",
@@ -45,9 +48,8 @@ RULES = {
     "external": {
         "question": "Does it hold up on films from elsewhere?",
         "figure": "External ROC-AUC",
-        "rule": f"Fails when the whole interval of the external AUC is below "
-        "{USEFUL_AUC}, or that of its drop "
-        f"from the test films' is above {EXTERNAL_DROP}. Passes when both intervals are on the good side.",
+        "rule": f"Fails when the whole interval of the external AUC is below {USEFUL_AUC}, or that of its "
+        f"drop from the test films' is above {EXTERNAL_DROP}. Passes when both are on the good side.",
     },
     "lung_focus": {
         "question": "Do its maps fall on the lungs more than chance?",
@@ -56,7 +58,7 @@ RULES = {
         "covers its lungs better than another film's map does. Fails when the whole interval is below "
         f"{USEFUL_LIFT}.",
     },
-    "consistency": {
+    "twin_agreement": {
         "question": "Would a retrained twin give the same reasons?",
         "figure": "Twin agreement",
         "rule": "The rank correlation of twins' maps, rescaled so that maps of different films give 0 and "
@@ -73,7 +75,7 @@ DATA_RULES = {
         "patient.",
     },
     "headers": {
-        "question": "Is the label safe from being guessed without the pixels?",
+        "question": "Are the headers free of clues to the label?",
         "rule": "Each header or metadata field alone predicts the label, on held-out "
         "patients. Fails when the "
         f"whole interval of one field's AUC is above {LEAKING_AUC}, and passes when that of every field is "
@@ -97,7 +99,7 @@ def findings_of(candidate: dict[str, Any], test_films: int) -> dict[str, Finding
         "handling": _handling(candidate["probes"] and candidate["probes"]["detail"]),
         "external": _external(candidate["external"]),
         "lung_focus": _lung_focus(candidate["focus"].get("grad_cam")),
-        "consistency": _consistency(candidate["consistency"]),
+        "twin_agreement": _twin_agreement(candidate["consistency"]),
     }
 
 
@@ -120,11 +122,11 @@ def headers_finding(leaks: list[dict[str, Any]], films: int) -> Finding:
     """`leaks` come most telling first."""
     if not leaks:
         return Finding("not run", note="No header or metadata field varies.")
-    leaking = [leak for leak in leaks if _against(leak["auc"], LEAKING_AUC, films) == "pass"]
+    leaking = [leak for leak in leaks if _under(leak["auc"], LEAKING_AUC, films) == "fail"]
     if leaking:
         fields = " and by ".join(leak["field"] for leak in leaking)
         return Finding("fail", leaking[0]["auc"], 0.5, f"The label is predicted by {fields}.")
-    harmless = all(_against(leak["auc"], HARMLESS_AUC, films) == "fail" for leak in leaks)
+    harmless = all(_under(leak["auc"], HARMLESS_AUC, films) == "pass" for leak in leaks)
     return Finding(
         "pass" if harmless else "inconclusive",
         leaks[0]["auc"],
@@ -133,14 +135,14 @@ def headers_finding(leaks: list[dict[str, Any]], films: int) -> Finding:
     )
 
 
-def _against(estimate: Estimate, bar: float, films: float) -> Status:
+def _over(estimate: Estimate, bar: float, films: float) -> Status:
     if films < FEWEST_FILMS:
         return "inconclusive"
     return "pass" if estimate.low > bar else "fail" if estimate.high < bar else "inconclusive"
 
 
 def _discrimination(candidate: dict[str, Any], films: int) -> Finding:
-    status = _against(candidate["auc"], USEFUL_AUC, films)
+    status = _over(candidate["auc"], USEFUL_AUC, films)
     if status == "fail" and candidate["still_improving"]:
         return Finding("inconclusive", candidate["auc"], 0.5, "It was still improving.")
     backwards = "It ranks the classes backwards. Check their order." * (candidate["auc"].high < 0.5)
@@ -148,15 +150,16 @@ def _discrimination(candidate: dict[str, Any], films: int) -> Finding:
 
 
 def _under(estimate: Estimate, bar: float, films: float) -> Status:
-    return _against(Estimate(-estimate.value, -estimate.high, -estimate.low, ()), -bar, films)
+    return _over(Estimate(-estimate.value, -estimate.high, -estimate.low, ()), -bar, films)
 
 
 def shortcut_status(share: Estimate, pairs: int) -> Status:
     if pairs < FEWEST_FILMS:
         return "inconclusive"
-    if share.low > SHORTCUT_SHARE:
+    # A negative share is a shortcut too: one whose cue runs the other way in these films.
+    if share.low > SHORTCUT_SHARE or share.high < -SHORTCUT_SHARE:
         return "fail"
-    return "pass" if share.high < HARMLESS_SHARE else "inconclusive"
+    return "pass" if share.high < HARMLESS_SHARE and share.value > -HARMLESS_SHARE else "inconclusive"
 
 
 def _shortcut(probes: dict[str, Any] | None) -> Finding:
@@ -181,7 +184,8 @@ def _shortcut(probes: dict[str, Any] | None) -> Finding:
     elif math.isnan(share.value):
         notes.append(f"{'A seed' if len(seeds) > 1 else 'It'} does not separate the classes.")
     elif failing and probes["detail"]:
-        sure = {name: each.value for name, each in probes["detail"]["regions"].items() if each.low > 0}
+        regions = probes["detail"]["regions"]
+        sure = {name: abs(each.value) for name, each in regions.items() if each.low > 0 or each.high < 0}
         notes += [f"The largest part is in the {max(sure, key=sure.__getitem__)}."] if sure else []
     return Finding(status, share, 0, " ".join(notes))
 
@@ -205,7 +209,7 @@ def _external(external: dict[str, Any] | None) -> Finding:
     if external is None:
         return Finding("not run", note="It needs --external.")
     auc, drop, films = external["auc"], external["auc_drop"], external["films"]
-    status = min(_against(auc, USEFUL_AUC, films), _under(drop, EXTERNAL_DROP, films), key=WORST_FIRST.index)
+    status = min(_over(auc, USEFUL_AUC, films), _under(drop, EXTERNAL_DROP, films), key=WORST_FIRST.index)
     return Finding(
         status,
         auc,
@@ -217,18 +221,18 @@ def _external(external: dict[str, Any] | None) -> Finding:
 def _lung_focus(focus: dict[str, Any] | None) -> Finding:
     if focus is None:
         return Finding("not run", note="It needs lung masks and Grad-CAM.")
-    status = _against(focus["lift"], USEFUL_LIFT, focus["scored"] / len(focus["lift"].per_seed))
+    status = _over(focus["lift"], USEFUL_LIFT, focus["scored"] / len(focus["lift"].per_seed))
     if status == "pass" and not focus["share_over_other_film"].low > 0:
         return Finding("inconclusive", focus["lift"], 1, "Another film's map covers the lungs about as well.")
     return Finding(status, focus["lift"], 1)
 
 
-def _consistency(rows: list[dict[str, Any]]) -> Finding:
+def _twin_agreement(rows: list[dict[str, Any]]) -> Finding:
     if not rows:
         return Finding("not run", note="It needs maps from two or more twins.")
     findings = []
     for row in [row for row in rows if row["films"] >= FEWEST_FILMS] or rows:
         estimate = row["agreement_beyond_chance"]
-        status = _against(estimate, USEFUL_AGREEMENT, row["films"]) if row["twins"] > 2 else "inconclusive"
+        status = _over(estimate, USEFUL_AGREEMENT, row["films"]) if row["twins"] > 2 else "inconclusive"
         findings.append(Finding(status, estimate, 0, f"By {METHOD_NAMES[row['method']]}."))
     return min(findings, key=lambda each: (WORST_FIRST.index(each.status), each.estimate.value))

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from overread.arrays import chunks
-from overread.measures.focus import central_blob, iolar, lift, lung_share
+from overread.measures.focus import iolar, lift, lung_share
 from overread.measures.intervals import ratio
 from overread.study.context import Study
 from overread.study.grid import Run
 from overread.study.lung_masks import LungMasks
-from overread.study.maps import films_of, maps_key, partners, read_maps
+from overread.study.maps import films_of, fixed_maps, maps_key, partner_maps, partners, read_maps
 from overread.study.spec import Method
 from overread.study.store import job_key
 
@@ -36,9 +36,7 @@ def focus_job(study: Study, lungs: LungMasks, run: Run, method: Method) -> Path:
         mean_maps = np.zeros((len(study.films.classes), *lungs.masks.shape[1:]))
         for part in chunks(len(films), FILMS_AT_ONCE):
             maps, masks = read_maps(study, run, method, films.iloc[part]), lungs.usable(films.iloc[part])
-            others = (
-                read_maps(study, run, method, films.iloc[partner[part]]) * (partner[part] >= 0)[:, None, None]
-            )
+            others = partner_maps(study, run, method, films, partner[part])
             empty = pd.DataFrame({"empty": ~maps.any(axis=(1, 2))})
             tables.append(
                 pd.concat([_measure(maps, masks), _measure(others, masks, "other_film_"), empty], axis=1)
@@ -62,13 +60,9 @@ def focus_of(study: Study, lungs: LungMasks, run: Run, method: Method) -> pd.Dat
 
 def chance_focus(study: Study, lungs: LungMasks) -> pd.DataFrame:
     """The measures of a flat map and of a central blob, for every test film."""
-    films, size, tables = study.films.test, study.spec.data.image_size, []
-    fixed = {"flat_": np.ones((size, size), np.float32), "blob_": central_blob(size)}
+    films, tables = study.films.test, []
     for part in chunks(len(films), FILMS_AT_ONCE):
         masks = lungs.usable(films.iloc[part])
-        tables.append(
-            pd.concat(
-                [_measure(np.broadcast_to(m, masks.shape), masks, name) for name, m in fixed.items()], axis=1
-            )
-        )
+        measured = [_measure(maps, masks, f"{name}_") for name, maps in fixed_maps(masks.shape).items()]
+        tables.append(pd.concat(measured, axis=1))
     return pd.concat(tables).set_index(films.index)

@@ -25,6 +25,7 @@ class RunFolder:
         self.results = root / "results.json"
         self.pictures = root / "pictures.npz"
         self.tables = root / "tables"
+        self.blinded_keys = root / "blinded"
         self.weights = root / "weights"
         self.store = Store(root / "jobs")
         self.scratch = root / "scratch"

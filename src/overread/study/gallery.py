@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from overread.measures.intervals import ratio
-from overread.study.abilities import has_grad_cam, methods_of
+from overread.study.abilities import methods_of, with_grad_cam
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
 from overread.study.explainers import baseline_image
@@ -34,7 +34,7 @@ class Gallery:
         self.shown_classes = list(enumerate(study.films.classes))[-CLASSES_SHOWN:]
 
     def panels(self) -> dict[str, Panel]:
-        with_cam = [each for each in self.study.candidates if has_grad_cam(self.study, each.repeats[0])]
+        with_cam = with_grad_cam(self.study)
         panels = {
             "grad_cam": self._grad_cam(with_cam),
             "mean_maps": self._mean_maps(with_cam),

@@ -48,6 +48,7 @@ def _regions(gallery: Gallery, probe: Probe, summaries: list[dict[str, Any]]) ->
         shares = np.array([each["probes"]["detail"]["regions"][region].value for region in REGIONS])
         caption = f"{each['name']}: undefined"
         if np.isfinite(shares).all():
-            caption = f"{each['name']}: at most {shares.max():.2f}, in the {REGIONS[shares.argmax()]}"
+            largest = np.abs(shares).argmax()
+            caption = f"{each['name']}: {REGIONS[largest]} {shares[largest]:.2f}"
         cells.append(gallery.over(film, np.nan_to_num(shares)[places] * outside, caption, "shares"))
     return cells

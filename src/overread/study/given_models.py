@@ -69,18 +69,18 @@ def as_runs(given: Sequence[GivenModel], spec: Spec, classes: tuple[str, ...]) -
             )
         try:
             with warnings.catch_warnings(action="ignore"):
-                probe = Prepared(model, blueprint.example())
+                prepared = Prepared(model, blueprint.example())
         except RuntimeError as error:
             raise InputError(
                 f"{name} cannot take inputs of shape {tuple(blueprint.example().shape)}: {error}"
             ) from error
-        if probe.squash:
-            say(f"{name} ends in a {probe.squash}, which is undone to give logits.")
+        if prepared.squash:
+            say(f"{name} ends in a {prepared.squash}, which is undone to give logits.")
         columns = _columns(
-            name, model(blueprint.example()).numel(), blueprint, spec.model, classes, probe.squash
+            name, model(blueprint.example()).numel(), blueprint, spec.model, classes, prepared.squash
         )
         run = Run(name, blueprint.model_copy(update={"classes": classes}), "full", Recipe(), place, place)
-        runs[run] = InClassOrder(model, columns, probe.squash).eval()
+        runs[run] = InClassOrder(model, columns, prepared.squash).eval()
     return runs
 
 

@@ -14,7 +14,7 @@ from overread.models.catalogue import (
     has_stages,
     make_blueprint,
 )
-from overread.models.stages import Depth
+from overread.models.stages import STAGES_TRAINED, Depth
 from overread.study.spec import Remedy, Spec, Variation
 from overread.training.recipe import Recipe
 
@@ -76,7 +76,7 @@ def audited_candidates(given: dict[Run, nn.Module]) -> list[Candidate]:
 
 def candidates_of(spec: Spec, classes: tuple[str, ...]) -> list[Candidate]:
     """Within each architecture, the shallowest first, and of those the one with no remedy."""
-    rank = {"frozen": 0, "partial": 1, "full": 10**6}
+    rank = STAGES_TRAINED | {"full": 10**6}
     stages = [rank[depth] if isinstance(depth, str) else depth for depth in spec.depth]
     if len(set(stages)) < len(stages):
         raise InputError("Depth 1 is another name for partial. Give only one of them.")

@@ -24,7 +24,7 @@ class LungMasks:
     """`faults` says, by film, why its mask is not used; "" for a usable one."""
 
     key: str
-    given: bool
+    source: str
     masks: np.ndarray
     faults: pd.Series
 
@@ -64,7 +64,7 @@ def lung_masks(study: Study, films: pd.DataFrame) -> LungMasks:
 
     folder = study.store.ensure(key := source.key(films), job)
     faults = pd.Series(read_json(folder / "faults.json"), films.index)
-    return LungMasks(key, source.given, mapped(folder / "masks.npy"), faults)
+    return LungMasks(key, "given" if source.given else "U-Net", mapped(folder / "masks.npy"), faults)
 
 
 def masks_of_tests(study: Study) -> LungMasks | None:

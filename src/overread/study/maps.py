@@ -8,7 +8,7 @@ import torch
 
 from overread.arrays import mapped
 from overread.explain.grad_cam import upsample
-from overread.measures.focus import other_films
+from overread.measures.focus import central_blob, other_films
 from overread.study.attribute import attribution_key
 from overread.study.context import Study
 from overread.study.evaluate import evaluation_key
@@ -52,3 +52,23 @@ def read_maps(
 def partners(films: pd.DataFrame) -> np.ndarray:
     """For each film, the position of another patient's film of its class, or -1."""
     return other_films(films["group"].to_numpy(), films["target"].to_numpy())
+
+
+def partner_maps(
+    study: Study,
+    run: Run,
+    method: Method,
+    films: pd.DataFrame,
+    positions: np.ndarray,
+    target: Target = "predicted",
+) -> np.ndarray:
+    """The maps of the films at these positions, as `partners` gives them. Empty where there is none."""
+    return read_maps(study, run, method, films.iloc[positions], target) * (positions >= 0)[:, None, None]
+
+
+def fixed_maps(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Maps that know nothing of any film."""
+    return {
+        "flat": np.broadcast_to(np.float32(1), shape),
+        "blob": np.broadcast_to(central_blob(shape[-1]), shape),
+    }

@@ -20,8 +20,8 @@ from overread.study.explainers import baseline_image, reference_films
 from overread.study.films import identity
 from overread.study.grid import Run
 from overread.study.lung_masks import LungMasks, masks_of_tests
-from overread.study.readers import Readers
 from overread.study.store import job_key
+from overread.study.tails import Tails
 
 SWAP, LUNGS_ONLY, LUNGS_REMOVED = "swap", "lungs only", "lungs removed"
 DETAIL_EDITS = (*REGIONS, LUNGS_ONLY, LUNGS_REMOVED, *HANDLING)
@@ -79,17 +79,17 @@ def probe(study: Study, runs: list[Run]) -> None:
     plan = probe_of(study, masks_of_tests(study))
     if plan is None or not (runs := [run for run in runs if plan.key(run) not in study.store]):
         return
-    readers = Readers(Cohort(study, runs))
+    tails = Tails(Cohort(study, runs))
     batches = [
         (pairs[part], detailed)
         for pairs, detailed in ((plan.detail, True), (plan.pairs[len(plan.detail) :], False))
-        for part in chunks(len(pairs), max(1, readers.batch_size // 2))
+        for part in chunks(len(pairs), max(1, tails.batch_size // 2))
     ]
     logits: dict[Run, dict[str, list[Tensor]]] = {run: defaultdict(list) for run in runs}
-    for pairs, detailed in track(batches, f"Probing {readers.name}"):
+    for pairs, detailed in track(batches, f"Probing {tails.name}"):
         for name, images in plan.edited(pairs, detailed):
-            for reader, features in readers.features(images).items():
-                logits[reader.run][name].append(reader.logits(features).unflatten(0, (2, -1)))
+            for tail, features in tails.features(images).items():
+                logits[tail.run][name].append(tail.logits(features).unflatten(0, (2, -1)))
     for run, by_edit in logits.items():
         with study.store.writing(plan.key(run)) as folder:
             arrays = {name: torch.cat(parts, dim=1).numpy() for name, parts in by_edit.items()}

@@ -18,7 +18,7 @@ from overread.study.grid import Candidate, Run
 from overread.study.maps import read_maps
 from overread.study.spec import Method
 from overread.study.store import job_key
-from overread.study.views import view_of
+from overread.study.views import inputs_of
 from overread.training.svm_fit import fit_svm
 from overread.training.trainer import Examples, Trainer, predict
 
@@ -31,6 +31,10 @@ def judged_runs(study: Study, candidate: Candidate) -> list[Run]:
     return (
         candidate.repeats[: settings.quality_twins] if settings.quality_films and len(study.explained) else []
     )
+
+
+def is_judged(study: Study, run: Run) -> bool:
+    return any(run in judged_runs(study, candidate) for candidate in study.candidates)
 
 
 def quality_key(study: Study, run: Run, method: Method) -> str:
@@ -47,7 +51,7 @@ def quality_of(study: Study, run: Run, method: Method) -> dict[str, Any]:
     def job() -> dict[str, Any]:
         settings = study.spec.explain
         films, model = study.explained.iloc[: settings.quality_films], study.trained(run)
-        inputs, targets = view_of(study, run, films, None), study.labels(films)
+        inputs, targets = inputs_of(study, run, films, None), study.labels(films)
         explainer = Explainer(study, run, model)
         maps = explainer(method, inputs, targets)
         shuffled = Explainer(study, run, with_shuffled_weights(model))(method, inputs, targets)

@@ -12,7 +12,8 @@ import pandas as pd
 from overread.data.sheets import column, read_sheet
 from overread.errors import InputError
 from overread.measures.intervals import Estimate, Resampling
-from overread.study.folder import Results, RunFolder
+from overread.study.folder import FORMAT, RunFolder
+from overread.study.store import atomically, read_json, write_json
 
 LOWEST, HIGHEST = 1, 5
 
@@ -25,33 +26,28 @@ class Ratings:
     differences: dict[tuple[str, str], Estimate]
 
 
-def blinded_of(results: Results) -> dict[str, Any]:
-    if not results.get("blinded"):
-        raise InputError("This folder has no Grad-CAM maps to rate.")
-    return results["blinded"]
-
-
-def key_to(blinded: dict[str, Any]) -> pd.DataFrame:
-    """The case and the model behind each map's name."""
-    rows = [
-        (f"M{number}-{place}", number, model)
+def keep_key(folder: RunFolder, blinded: dict[str, Any]) -> pd.DataFrame:
+    """The case and the model behind each map's name. It is kept apart, as the study may change meanwhile."""
+    maps = [
+        {"map": f"M{number}-{place}", "case": number, "model": model}
         for number, case in enumerate(blinded["cases"], start=1)
         for place, model in enumerate(case["models"], start=1)
     ]
-    return pd.DataFrame(rows, columns=["map", "case", "model"])
-
-
-def empty_sheet(blinded: dict[str, Any]) -> pd.DataFrame:
-    return key_to(blinded)[["map"]].assign(trust="", comment="", gallery=blinded["code"])
+    with atomically(folder.blinded_keys / f"{blinded['code'].upper()}.json") as draft:
+        write_json(draft, {"format": FORMAT, "maps": maps})
+    return pd.DataFrame(maps)
 
 
 def summarise_ratings(folder: RunFolder, sheets: Sequence[Path]) -> Ratings:
     """Intervals are over cases and readers. A reader's case counts only if all its maps are rated."""
-    blinded = blinded_of(folder.read_results())
-    key = key_to(blinded)
     if len({sheet.resolve() for sheet in sheets}) < len(sheets):
         raise InputError("A sheet is given twice.")
-    tables = [_read(sheet, key, blinded["code"]) for sheet in sheets]
+    keys = {file.stem: file for file in folder.blinded_keys.glob("*.json")}
+    codes, tables = zip(*(_read(sheet, keys) for sheet in sheets), strict=True)
+    if len(set(codes)) > 1:
+        raise InputError(
+            f"The sheets rate different galleries: {', '.join(codes)}. Give one gallery's at a time."
+        )
     cases = np.flatnonzero(np.any([table.notna().any(axis=1) for table in tables], axis=0))
     resampling = Resampling(cases)
     models = {
@@ -67,15 +63,17 @@ def summarise_ratings(folder: RunFolder, sheets: Sequence[Path]) -> Ratings:
     )
 
 
-def _read(path: Path, key: pd.DataFrame, code: str) -> pd.DataFrame:
-    """Ratings by case and model."""
+def _read(path: Path, keys: dict[str, Path]) -> tuple[str, pd.DataFrame]:
+    """The gallery's code, and ratings by case and model."""
     sheet = read_sheet(path, ["trust"], "a column named trust.")
     maps, galleries = (column(sheet, name, path).str.upper() for name in ("map", "gallery"))
-    cells = column(sheet, "trust", path)
+    if (code := galleries.iloc[0]) not in keys:
+        raise InputError(f"{path} rates the gallery {code!r}, which was not made from this run folder.")
+    key, cells = pd.DataFrame(read_json(keys[code])["maps"]), column(sheet, "trust", path)
     trust = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
     faults = {
         "names no map of the gallery": ~maps.isin(key["map"]),
-        "is from another gallery, or from before the study changed": galleries != code.upper(),
+        "is from another gallery than the first row": galleries != code,
         "rates a map a second time": maps.duplicated(),
         f"has a trust that is not from {LOWEST} to {HIGHEST}": (cells != "")
         & ~trust.between(LOWEST, HIGHEST),
@@ -88,4 +86,4 @@ def _read(path: Path, key: pd.DataFrame, code: str) -> pd.DataFrame:
     )
     if not (whole := table.notna().all(axis=1)).any():
         raise InputError(f"{path} rates no case in full. Fill in trust for every map of a case.")
-    return table.where(whole, axis=0)
+    return code, table.where(whole, axis=0)

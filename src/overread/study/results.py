@@ -8,7 +8,7 @@ import pandas as pd
 from overread.measures.classification import areas
 from overread.measures.intervals import Resampling
 from overread.progress import track
-from overread.study import provenance
+from overread.study import commands, provenance
 from overread.study.abilities import abilities_of, methods_of
 from overread.study.advice import recommend
 from overread.study.checks import check_data
@@ -53,7 +53,7 @@ def gather_results(
     advice = recommend({each["name"]: each["findings"] for each in candidates}, comparisons)
     return {
         "checks": check_data(study.films.source.table, mended=not study.given),
-        "recommendation": advice | provenance.next_commands(study, advice["candidate"], candidates),
+        "recommendation": advice | commands.next_commands(study, advice["candidate"], candidates),
         "rules": {"findings": RULES, "margins": MARGINS, "alpha": ALPHA},
         "candidates": candidates,
         "comparisons": comparisons,
@@ -62,7 +62,7 @@ def gather_results(
         "data": provenance.describe_data(study, lungs),
         "external_data": elsewhere and elsewhere.describe(),
         "settings": study.spec.model_dump(exclude={"changes"}),
-        "command": provenance.repeat_command(study),
+        "command": commands.repeat_command(study),
         "software": provenance.describe_software(study.job_device),
     }
 
@@ -97,7 +97,7 @@ def _summarise(
         "deep_shap_lacks": abilities_of(study, first).deep_shap_lacks,
         "focus": {method: each for method, (each, _) in focus.items()},
         "quality": {method: summarise_quality(study, candidate, method) for method in methods},
-        "agreement": summarise_agreement(study, candidate),
+        "method_agreement": summarise_agreement(study, candidate),
         **summarise_twins(study, candidate),
     }
     return summary, replicates

@@ -121,6 +121,8 @@ def load_spec(preset: str | None = None, config: Path | None = None, flags: Tabl
         raise InputError(_describe(error)) from None
     if (spec.model.resize or spec.data.image_size) < spec.data.image_size:
         raise InputError("--resize comes before the crop to --size, so it cannot be smaller.")
+    if unknown := set(changes.get("seeds_for", {})) - {*spec.arch, *map(str, spec.depth)}:
+        raise InputError(f"seeds_for.{min(unknown)} names none of this study's depths or architectures.")
     for name, table in {"": {}, **spec.training}.items():
         if isinstance(table, dict):
             _check_recipe(spec, name)
@@ -147,8 +149,8 @@ def nested(settings: Table) -> Table:
     flags: Table = {}
     for key, value in settings.items():
         table, _, rest = key.partition(".")
-        # An architecture's name may hold a dot, so only the last one after the table's divides.
-        for part in reversed(rest.rsplit(".", 1)) if rest else ():
+        # An architecture's name may hold a dot, so only the last one after the table's divides, if any does.
+        for part in reversed(rest.rsplit(".", int(table != "seeds_for"))) if rest else ():
             value = None if value is None else {part: value}
         flags = flags if value is None else merge(flags, {table: value})
     return flags

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from overread.arrays import chunks
-from overread.measures.focus import central_blob, lung_share, pointing_game
+from overread.measures.focus import lung_share, pointing_game
 from overread.measures.intervals import Resampling
 from overread.study.abilities import has_grad_cam
 from overread.study.context import Study
 from overread.study.grid import Candidate
-from overread.study.maps import partners, read_maps
+from overread.study.maps import fixed_maps, partner_maps, partners, read_maps
 
 GRID = 1024  # boxes are drawn this finely, then framed as their films are
 MEASURES = {"share": lung_share, "pointing": pointing_game}
@@ -44,14 +44,8 @@ def summarise_boxes(study: Study, candidate: Candidate) -> dict[str, Any] | None
                 box_masks(study, films.iloc[part]),
                 read_maps(study, run, "grad_cam", films.iloc[part], "true"),
             )
-            other = (
-                read_maps(study, run, "grad_cam", films.iloc[partner[part]], "true")
-                * (partner[part] >= 0)[:, None, None]
-            )
-            fixed = {"flat": np.ones(masks.shape[1:]), "blob": central_blob(masks.shape[1])}
-            maps = {"own": own, "other_film": other} | {
-                name: np.broadcast_to(each, masks.shape) for name, each in fixed.items()
-            }
+            other = partner_maps(study, run, "grad_cam", films, partner[part], "true")
+            maps = {"own": own, "other_film": other} | fixed_maps(masks.shape)
             parts.append(
                 pd.DataFrame(
                     {

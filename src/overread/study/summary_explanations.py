@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from overread.data.splits import sample
+from overread.measures.agreement import likeness
 from overread.measures.intervals import Resampling, ratio
 from overread.study.abilities import methods_of
 from overread.study.attribute import attribute
@@ -18,7 +19,6 @@ from overread.study.maps import maps_key, partners, read_maps
 from overread.study.quality import judged_runs, quality_of
 from overread.study.spec import Method
 from overread.study.store import job_key, read_json
-from overread.study.twins import likeness
 
 
 def summarise_quality(study: Study, candidate: Candidate, method: Method) -> dict[str, Any]:

@@ -24,7 +24,9 @@ class ExternalResults:
 
     def describe(self) -> dict[str, Any]:
         films = self.study.films
-        return describe_films(films.listing, films.classes, {"test": films.test})
+        return describe_films(films.listing, films.classes, {"test": films.test}) | {
+            "masks": self.lungs and self.lungs.source
+        }
 
     def summarise(
         self, candidate: Candidate, own_auc: np.ndarray, own_patients: Resampling

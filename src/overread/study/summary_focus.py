@@ -8,7 +8,7 @@ import pandas as pd
 
 from overread.measures.hypotheses import welch
 from overread.measures.intervals import Resampling
-from overread.study.abilities import has_grad_cam
+from overread.study.abilities import with_grad_cam
 from overread.study.context import Study
 from overread.study.focus import MEASURES, focus_of
 from overread.study.grid import Candidate
@@ -57,7 +57,7 @@ def summarise_focus(
 
 def welch_table(study: Study, lungs: LungMasks) -> list[dict[str, Any]]:
     """The first paper's test, run as it ran it: one model per depth, and films as independent samples."""
-    firsts = [each for each in study.candidates if has_grad_cam(study, each.repeats[0])]
+    firsts = with_grad_cam(study)
     iolars = {
         each.name: focus_of(study, lungs, each.repeats[0], "grad_cam")["iolar"].to_numpy() for each in firsts
     }

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import pearsonr
 
+from overread.measures.agreement import LIKENESS
 from overread.measures.intervals import UNDEFINED, Estimate, Resampling, jackknife_twins, ratio
 from overread.measures.separability import permutation_p, separability_of
 from overread.progress import track
@@ -13,7 +14,7 @@ from overread.study.abilities import methods_of
 from overread.study.context import Study
 from overread.study.grid import Candidate, Run
 from overread.study.spec import Method
-from overread.study.twins import LIKENESS, compare_twins, pairs_of, svcca_curves, twin_films
+from overread.study.twins import compare_twins, pairs_of, svcca_curves, twin_films
 
 
 def summarise_twins(study: Study, candidate: Candidate) -> dict[str, Any]:

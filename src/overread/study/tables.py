@@ -68,7 +68,10 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def _films(study: Study, lungs: LungMasks | None) -> pd.DataFrame:
     table = study.films.listing.table
-    table = table.assign(used=table.index.isin(study.films_used.index), mask_fault="")
+    table = table.assign(
+        used=table.index.isin(study.films_used.index) & ((table["split"] != "train") | (not study.given)),
+        mask_fault="",
+    )
     if lungs is not None:
         table.loc[lungs.faults.index, "mask_fault"] = lungs.faults
     return film_rows(table, ["film", "pseudonym", "used", "mask_fault"])

@@ -1,7 +1,6 @@
 """The twin jobs: how far the maps, and the layers, of retrained twins differ."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from overread.data.splits import sample
-from overread.measures.agreement import correlate_ranks, overlap, ssim, top_pixels, unit_ranks
+from overread.measures.agreement import likeness
 from overread.measures.separability import published_separability, separability
 from overread.measures.svcca import mean_correlation, principal_directions
 from overread.study.context import Study
@@ -21,13 +20,6 @@ from overread.study.spec import Method
 from overread.study.store import job_key
 from overread.study.train import validation_of
 
-# What each map is reduced to, once, and how two of those are compared.
-LIKENESS: dict[str, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]] = {
-    "rank_correlation": (unit_ranks, correlate_ranks),
-    "ssim": (np.asarray, ssim),
-    "top_overlap": (top_pixels, overlap),
-}
-
 
 def pairs_of(runs: list[Run]) -> list[tuple[int, int]]:
     return list(combinations(range(len(runs)), 2))
@@ -35,16 +27,6 @@ def pairs_of(runs: list[Run]) -> list[tuple[int, int]]:
 
 def twin_films(study: Study, method: Method) -> pd.DataFrame:
     return sample(films_of(study, method), study.spec.explain.twin_films, study.spec.data.seed)
-
-
-def likeness(first: np.ndarray, second: np.ndarray, partner: np.ndarray) -> dict[str, np.ndarray]:
-    """Three measures between two maps of each film, and the same between maps of different films."""
-    result = {}
-    for name, (summarise, compare) in LIKENESS.items():
-        a, b = summarise(first), summarise(second)
-        result[name] = compare(a, b)
-        result[f"other_film_{name}"] = np.where(partner >= 0, compare(a, b[partner]), np.nan)
-    return result
 
 
 def compare_twins(study: Study, first: Run, second: Run, method: Method) -> dict[str, Any]:

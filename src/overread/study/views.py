@@ -14,7 +14,7 @@ from overread.training.augment import augment
 from overread.training.trainer import Examples
 
 
-def view_of(study: Study, run: Run, films: pd.DataFrame, view: int | None) -> Tensor:
+def inputs_of(study: Study, run: Run, films: pd.DataFrame, view: int | None) -> Tensor:
     """The model's inputs for one augmented view of training films, or for any films as they are."""
     images = study.images(films)
     if view is not None:
@@ -32,7 +32,7 @@ def unbanked(study: Study, run: Run, films: pd.DataFrame, view: int | None) -> E
 
     penalised = run.remedy == "rrr" and view is not None
     return Examples(
-        lambda rows: view_of(study, run, films.iloc[rows], view),
+        lambda rows: inputs_of(study, run, films.iloc[rows], view),
         study.labels(films),
         masks if penalised else None,
     )

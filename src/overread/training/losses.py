@@ -1,8 +1,14 @@
 """What each kind of model minimises."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 
 from overread.models.ensembles import VotingEnsemble, log_mean_probability
 from overread.models.hyper import HyperBatchEnsemble
@@ -35,6 +41,20 @@ def adp_loss(member_logits: Tensor, labels: Tensor, weight: Tensor | None) -> Te
         - ADP_ENTROPY * entropy
         - ADP_DIVERSITY * diversity
     )
+
+
+class _PlainHardSigmoid(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return F.relu6(args[0] + 3) / 6 if func is F.hardsigmoid else func(*args, **(kwargs or {}))
+
+
+@contextmanager
+def twice_differentiable() -> Iterator[None]:
+    """torch has no second derivative of fused attention, nor of its hard sigmoid."""
+    with sdpa_kernel(SDPBackend.MATH), _PlainHardSigmoid():
+        yield
 
 
 def wrong_reasons(logits: Tensor, inputs: Tensor, masks: Tensor) -> Tensor:

@@ -192,7 +192,8 @@ class Trainer:
         self, training: Examples, rows: np.ndarray, inputs: Tensor, weight: Tensor | None
     ) -> Tensor:
         assert training.masks
-        logits = self.model(inputs.requires_grad_())
+        with losses.twice_differentiable():
+            logits = self.model(inputs.requires_grad_())
         fit = F.cross_entropy(logits, training.labels[rows], weight)
         return torch.stack([fit, losses.wrong_reasons(logits, inputs, training.masks(rows))])
 

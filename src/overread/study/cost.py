@@ -17,9 +17,9 @@ from overread.study.evaluate import unevaluated
 from overread.study.films import count_of, pixels_key
 from overread.study.grid import Run
 from overread.study.probe import DETAIL_EDITS
-from overread.study.quality import judged_runs, quality_key
-from overread.study.readers import reading_cut
+from overread.study.quality import is_judged, quality_key
 from overread.study.spec import Method
+from overread.study.tails import testing_cut
 from overread.study.train import untrained
 
 # Costs in forward passes of the same links.
@@ -54,7 +54,7 @@ def estimate_cost(study: Study) -> Cost:
         cost.disk_bytes += len(cohort.runs) * sum(p.nbytes for p in cohort.chain.parameters())
         scratch = max(scratch, _scratch_bytes(cohort))
     for cohort, links in map(timed, testing_cohorts(unevaluated(study))):
-        cuts = [reading_cut(cohort, run) for run in cohort.runs for _ in run.parts]
+        cuts = [testing_cut(cohort, run) for run in cohort.runs for _ in run.parts]
         cost.seconds += _films_read(study) * (sum(links[: max(cuts)]) + sum(sum(links[cut:]) for cut in cuts))
     for run in study.runs:
         if passes := _explaining_passes(study, run):
@@ -113,7 +113,7 @@ def _explaining_passes(study: Study, run: Run) -> float:
         "gradient_shap": 1 + GRADIENT * settings.samples,
         "integrated_gradients": 1 + GRADIENT * settings.steps,
     }
-    judged = any(run in judged_runs(study, candidate) for candidate in study.candidates)
+    judged = is_judged(study, run)
     for method in methods_of(study, run):
         if method != "grad_cam" and attribution_key(study, run, method) not in study.store:
             passes += MISREAD * len(study.explained) * per_map.get(method, 1)

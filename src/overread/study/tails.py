@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from overread.devices import full_precision
 from overread.explain.grad_cam import GradCam
 from overread.explain.prepare import Prepared, batch_size_for
 from overread.models.stages import HEAD_LINKS, as_chain
@@ -11,7 +12,7 @@ from overread.study.cohorts import Cohort
 from overread.study.grid import Run
 
 
-def reading_cut(cohort: Cohort, run: Run) -> int:
+def testing_cut(cohort: Cohort, run: Run) -> int:
     """As deep as the frozen trunk goes, short of the layer that Grad-CAM reads."""
     before_pooling = max(0, len(cohort.chain) - HEAD_LINKS)
     cut = min(cohort.cuts[run], before_pooling)
@@ -19,21 +20,22 @@ def reading_cut(cohort: Cohort, run: Run) -> int:
     return cut - in_tokens
 
 
-class Reader:
+class Tail:
     """A run's trained tail, or those of its members."""
 
     def __init__(self, cohort: Cohort, run: Run) -> None:
-        self.run, self.cut = run, reading_cut(cohort, run)
+        self.run, self.cut = run, testing_cut(cohort, run)
         example, size = cohort.trunk.examples[self.cut], run.blueprint.image_size
-        self.tails = [
+        self.members = [
             Prepared(as_chain(cohort.study.trained(each))[self.cut :], example) for each in run.parts
         ]
-        with_cam = self.tails if has_grad_cam(cohort.study, run) else []
-        self.cams = [GradCam(tail, example, (size, size)) for tail in with_cam]
+        with_cam = self.members if has_grad_cam(cohort.study, run) else []
+        self.cams = [GradCam(member, example, (size, size)) for member in with_cam]
 
+    @full_precision()
     @torch.no_grad()
     def logits(self, features: Tensor) -> Tensor:
-        return torch.stack([tail(features) for tail in self.tails]).mean(dim=0).cpu()
+        return torch.stack([member(features) for member in self.members]).mean(dim=0).cpu()
 
     def read(self, features: Tensor, labels: Tensor) -> list[Tensor]:
         """The logits and, if it has them, Grad-CAM's cells for the predicted and for the true class."""
@@ -55,13 +57,14 @@ class Reader:
         ]
 
 
-class Readers:
+class Tails:
     def __init__(self, cohort: Cohort) -> None:
         self.trunk, self.blueprint = cohort.trunk, cohort.runs[0].blueprint
-        self.each = [Reader(cohort, run) for run in cohort.runs]
+        self.each = [Tail(cohort, run) for run in cohort.runs]
         self.batch_size = batch_size_for(self.trunk.examples[0])
         self.name = cohort.runs[0].name if len(cohort.runs) == 1 else f"{len(cohort.runs)} runs"
 
-    def features(self, films: Tensor) -> dict[Reader, Tensor]:
-        at_cuts = self.trunk.features(self.blueprint.normalise(films), {reader.cut for reader in self.each})
-        return {reader: at_cuts[reader.cut] for reader in self.each}
+    @full_precision()
+    def features(self, films: Tensor) -> dict[Tail, Tensor]:
+        at_cuts = self.trunk.features(self.blueprint.normalise(films), {tail.cut for tail in self.each})
+        return {tail: at_cuts[tail.cut] for tail in self.each}
