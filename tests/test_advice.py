@@ -76,6 +76,7 @@ BARE = {
     "still_improving": False,
     "focus": {},
     "consistency": [],
+    "quality": {"grad_cam": {}},
     "probes": None,
     "external": None,
 }
@@ -145,3 +146,21 @@ def test_handling_and_external_findings_follow_their_rules(changed, auc, drop, e
     external = {"auc": around(auc), "auc_drop": around(drop), "films": 100}
     findings = findings_of(BARE | {"probes": probes, "external": external}, 200)
     assert (findings["handling"].status, findings["external"].status) == (expected, expected)
+
+
+@pytest.mark.parametrize(
+    ("shuffled", "maps", "expected"), [(0.98, 20, "inconclusive"), (0.2, 20, "pass"), (0.98, 2, "pass")]
+)
+def test_twins_must_agree_better_than_a_model_that_learned_nothing(shuffled, maps, expected):
+    row = {
+        "method": "deep_shap",
+        "twins": 3,
+        "films": 50,
+        "agreement_beyond_chance": around(0.9),
+        "rank_correlation": around(0.985),
+    }
+    quality = {"deep_shap": {"shuffled_correlation": {"mean": shuffled, "maps": maps}}}
+    assert (
+        findings_of(BARE | {"consistency": [row], "quality": quality}, 50)["twin_agreement"].status
+        == expected
+    )

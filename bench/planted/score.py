@@ -13,7 +13,9 @@ FALSE_ALARMS = 0.05
 
 
 def read(part):
-    trials = pd.read_csv(RESULTS / f"{part}.csv").fillna({"cue": "", "remedy": ""})
+    trials = pd.read_csv(RESULTS / f"{part}.csv", dtype={"cue": str, "remedy": str}).fillna(
+        {"cue": "", "remedy": ""}
+    )
     statuses = [shortcut_status(Estimate(t.share, t.low, t.high, ()), t.pairs) for t in trials.itertuples()]
     return trials.assign(shortcut=trials["auc"] - trials["reversed_auc"] >= COSTLY, status=statuses)
 
@@ -41,7 +43,7 @@ def report(name, trials, iolar_bar):
     missed = cheats[cheats["status"] != "fail"]
     print(
         "Missed:",
-        missed[["cue", "strength", "arch", "depth", "auc", "reversed_auc", "share", "status"]],
+        missed[["cue", "strength", "arch", "depth", "auc", "reversed_auc", "share", "status"]].to_string(),
         sep="\n",
     )
 

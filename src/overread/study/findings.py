@@ -14,7 +14,7 @@ EXTERNAL_DROP = 0.1
 USEFUL_LIFT = 1.1
 USEFUL_AGREEMENT = 0.5
 LEAKING_AUC, HARMLESS_AUC = 0.55, 0.6
-FEWEST_FILMS = 20
+FEWEST_FILMS, FEWEST_SHUFFLED = 20, 10
 Status = Literal["pass", "fail", "inconclusive", "not run"]
 WORST_FIRST = ("fail", "inconclusive", "pass")
 
@@ -64,7 +64,8 @@ RULES = {
         "rule": "The rank correlation of twins' maps, rescaled so that maps of different films give 0 and "
         f"identical maps give 1. A method passes when its whole interval is above {USEFUL_AGREEMENT}, and "
         "fails when it is all below. The finding is that of the worst method and variation, among those "
-        f"with {FEWEST_FILMS} films or more. It needs three twins.",
+        f"with {FEWEST_FILMS} films or more. It needs three twins. Where {FEWEST_SHUFFLED} maps of a model "
+        f"with shuffled weights were made, a pass must also be above {USEFUL_AGREEMENT} with theirs as 0.",
     },
 }
 DATA_RULES = {
@@ -99,7 +100,7 @@ def findings_of(candidate: dict[str, Any], test_films: int) -> dict[str, Finding
         "handling": _handling(candidate["probes"] and candidate["probes"]["detail"]),
         "external": _external(candidate["external"]),
         "lung_focus": _lung_focus(candidate["focus"].get("grad_cam")),
-        "twin_agreement": _twin_agreement(candidate["consistency"]),
+        "twin_agreement": _twin_agreement(candidate["consistency"], candidate["quality"]),
     }
 
 
@@ -227,12 +228,23 @@ def _lung_focus(focus: dict[str, Any] | None) -> Finding:
     return Finding(status, focus["lift"], 1)
 
 
-def _twin_agreement(rows: list[dict[str, Any]]) -> Finding:
+def _owed_to_the_image(row: dict[str, Any], quality: dict[str, Any]) -> bool:
+    """Methods that multiply by the image agree even for a model that has learned nothing."""
+    shuffled = quality.get("shuffled_correlation")
+    if shuffled is None or shuffled["maps"] < FEWEST_SHUFFLED:
+        return False
+    return row["rank_correlation"].value - shuffled["mean"] <= USEFUL_AGREEMENT * (1 - shuffled["mean"])
+
+
+def _twin_agreement(rows: list[dict[str, Any]], quality: dict[str, Any]) -> Finding:
     if not rows:
         return Finding("not run", note="It needs maps from two or more twins.")
     findings = []
     for row in [row for row in rows if row["films"] >= FEWEST_FILMS] or rows:
         estimate = row["agreement_beyond_chance"]
         status = _over(estimate, USEFUL_AGREEMENT, row["films"]) if row["twins"] > 2 else "inconclusive"
-        findings.append(Finding(status, estimate, 0, f"By {METHOD_NAMES[row['method']]}."))
+        note = f"By {METHOD_NAMES[row['method']]}."
+        if status == "pass" and _owed_to_the_image(row, quality[row["method"]]):
+            status, note = "inconclusive", f"{note} A model with shuffled weights agrees nearly as well."
+        findings.append(Finding(status, estimate, 0, note))
     return min(findings, key=lambda each: (WORST_FIRST.index(each.status), each.estimate.value))
