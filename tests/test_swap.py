@@ -125,8 +125,8 @@ def test_a_swap_keeps_all_of_a_films_lungs_and_none_of_the_donors():
     own, donors = two_lungs(1), two_lungs(1).roll((5, 3), (1, 2))
     joined = with_surroundings(torch.ones(1, 1, SIDE, SIDE), own, torch.zeros(1, 1, SIDE, SIDE), donors)[0, 0]
     distance = ndimage.distance_transform_cdt(~(own | donors)[0].numpy())
-    assert (joined[distance <= 1] == 1).all()
-    assert (joined[distance > 3] == 0).all()
+    assert (joined[distance == 0] == 1).all()
+    assert (joined[distance > 2] == 0).all()
 
 
 def test_regions_lie_where_their_names_say_and_tile_the_film():

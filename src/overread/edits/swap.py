@@ -16,9 +16,9 @@ def feathered(masks: Tensor) -> Tensor:
     return F.avg_pool2d(masks[:, None].float(), 2 * reach + 1, 1, reach, count_include_pad=False)
 
 
-def widened(masks: Tensor) -> Tensor:
-    """Weights [N, 1, H, W] that are 1 on the mask and a little past it, and then fade to 0."""
-    margin = 2 * _reach(masks)
+def widened(masks: Tensor, tight: bool = False) -> Tensor:
+    """Weights [N, 1, H, W] that are 1 on the mask and, unless `tight`, a little past it, and then fade."""
+    margin = _reach(masks) * (1 if tight else 2)
     taller = F.max_pool2d(masks.float(), (2 * margin + 1, 1), 1, (margin, 0))
     return feathered(F.max_pool2d(taller, (1, 2 * margin + 1), 1, (0, margin)))
 
@@ -30,5 +30,8 @@ def blend(inside: Tensor, outside: Tensor, weights: Tensor) -> Tensor:
 
 
 def with_surroundings(films: Tensor, masks: Tensor, donors: Tensor, donor_masks: Tensor) -> Tensor:
-    """Each film's lungs amid its donor's surroundings. Nothing of the donor's lungs comes along."""
-    return blend(films, donors, widened(masks | donor_masks))
+    """Each film's lungs amid its donor's surroundings. Nothing of the donor's lungs comes along.
+
+    The cut is tight, as a model would learn any cue that a margin kept, such as the edge of a border.
+    """
+    return blend(films, donors, widened(masks | donor_masks, tight=True))

@@ -68,7 +68,10 @@ def _read(path: Path, keys: dict[str, Path]) -> tuple[str, pd.DataFrame]:
     sheet = read_sheet(path, ["trust"], "a column named trust.")
     maps, galleries = (column(sheet, name, path).str.upper() for name in ("map", "gallery"))
     if (code := galleries.iloc[0]) not in keys:
-        raise InputError(f"{path} rates the gallery {code!r}, which was not made from this run folder.")
+        raise InputError(
+            f"{path}, row {sheet.index[0]}, names the gallery {code!r}, which was not made "
+            "from this run folder."
+        )
     key, cells = pd.DataFrame(read_json(keys[code])["maps"]), column(sheet, "trust", path)
     trust = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
     faults = {
