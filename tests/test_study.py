@@ -12,6 +12,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import timm
 import torch
 from filelock import FileLock
 from PIL import Image
@@ -394,3 +395,14 @@ def test_the_depth_reproduction_sets_our_figures_beside_the_papers(cli, phantoms
     assert "two classes" in cli(
         "reproduce", "depth", phantoms / "films", "--out", finished_copy, "--arch", "mlp", status=2
     )
+
+
+def test_a_frozen_network_that_pools_inside_its_last_stage_has_grad_cam(
+    cli, study_arguments, tmp_path, monkeypatch
+):
+    create = timm.create_model
+    monkeypatch.setattr(
+        timm, "create_model", lambda name, **options: create(name, **options | {"pretrained": False})
+    )
+    cli(*study_arguments(tmp_path / "run", *LEAN, "--arch", "mobilenetv3_small_050", "--depth", "frozen"))
+    assert results_of(tmp_path / "run")["candidates"][0]["focus"]["grad_cam"]["maps"] == 24

@@ -16,8 +16,10 @@ def testing_cut(cohort: Cohort, run: Run) -> int:
     """As deep as the frozen trunk goes, short of the layer that Grad-CAM reads."""
     before_pooling = max(0, len(cohort.chain) - HEAD_LINKS)
     cut = min(cohort.cuts[run], before_pooling)
-    in_tokens = cut == before_pooling and cut > 0 and cohort.trunk.examples[cut].ndim == 3
-    return cut - in_tokens
+    features = cohort.trunk.examples[cut]
+    # A transformer's last stage holds that layer, and so does one that pools within itself, as MobileNetV3's.
+    has_grid = features.ndim == 4 and min(features.shape[2:]) > 1
+    return cut - (cut == before_pooling and cut > 0 and not has_grid)
 
 
 class Tail:
