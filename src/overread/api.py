@@ -20,7 +20,7 @@ from overread.study.plan import Sources, plan_study
 from overread.study.runner import run_study
 from overread.study.spec import Spec, Table, load_spec, merge, nested
 
-DEMO_FILMS = {"train": 72, "val": 40, "test": 48}
+DEMO_FILMS = {"train": 96, "val": 40, "test": 80}
 PathLike = str | os.PathLike[str]
 Model = nn.Module | PathLike
 

@@ -25,6 +25,7 @@ QUALITY_NAMES = {
     "sensitivity": "Max-sensitivity",
     "explanation_accuracy": "Explanation accuracy",
 }
+KEY_WIDTH, LETTER_WIDTH, LINE_HEIGHT = 0.55, 0.06, 0.14  # of a legend, in inches
 GREY = "#666666"
 STYLE: Any = {
     "font.size": 9,
@@ -68,8 +69,13 @@ def _point(estimate: Summary) -> tuple[float, np.ndarray]:
 
 
 def _legend_below(axes: Axes, columns: int = 2) -> None:
-    if axes.get_legend_handles_labels()[0]:
-        axes.figure.legend(loc="outside lower center", ncols=columns)
+    """In fewer columns if the names are long, with the figure made taller to hold them."""
+    if labels := axes.get_legend_handles_labels()[1]:
+        figure: Any = axes.figure
+        fitting = int(figure.get_figwidth() / (KEY_WIDTH + LETTER_WIDTH * max(map(len, labels))))
+        columns = max(1, min(columns, fitting))
+        figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * (len(labels) // columns))
+        figure.legend(loc="outside lower center", ncols=columns)
 
 
 @chart(6.4, 3.8)

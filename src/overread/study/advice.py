@@ -8,9 +8,9 @@ from overread.study.findings import Finding
 SPOKEN = {"auc": "AUC", "accuracy": "accuracy", "lung_share": "lung share"}
 # To fail one of these rules a candidate out. The other findings only break ties.
 UNFIT = {
-    "discrimination": "Not good enough at telling the classes apart",
-    "shortcut": "Relying on what lies outside the lungs",
-    "external": "Not holding up on the external films",
+    "discrimination": "Ruled out for telling the classes apart too poorly",
+    "shortcut": "Ruled out for relying on what lies outside the lungs",
+    "external": "Ruled out on the external films",
 }
 Findings = dict[str, dict[str, Finding]]
 
@@ -81,7 +81,7 @@ def _fit(findings: Findings) -> tuple[list[str], list[str]]:
             reasons.append(f"{fault}: {_listed(failed)}.")
             left = [name for name in left if name not in failed]
     if doubtful := [name for name in left if findings[name]["shortcut"].status == "inconclusive"]:
-        reasons.append(f"Not shown to rely on the lungs alone: {_listed(doubtful)}.")
+        reasons.append(f"The test for shortcuts is inconclusive for {_listed(doubtful)}.")
         # A shortcut raises AUC, so a doubtful model must not win by it over a cleared one.
         left = [name for name in left if name not in doubtful] or left
     return left, reasons
