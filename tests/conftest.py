@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from typer.testing import CliRunner
 
 from overread.cli.main import app
@@ -45,11 +46,28 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def phantoms(tmp_path_factory):
-    root = tmp_path_factory.mktemp("phantoms")
-    write_phantoms(root / "films", root / "masks", {"train": 32, "val": 40, "test": 24}, 64)
-    (root / "tiny.toml").write_text(TINY)
-    return root
+def made_once(tmp_path_factory):
+    """Fills a folder that all of xdist's workers share."""
+    own = tmp_path_factory.getbasetemp()
+    root = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def folder(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                fill(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantoms(made_once):
+    def fill(root):
+        write_phantoms(root / "films", root / "masks", {"train": 32, "val": 40, "test": 24}, 64)
+        (root / "tiny.toml").write_text(TINY)
+
+    return made_once("phantoms", fill)
 
 
 @pytest.fixture(scope="session")
@@ -81,11 +99,14 @@ def study_arguments(phantoms):
 
 
 @pytest.fixture(scope="session")
-def finished(cli, study_arguments, tmp_path_factory):
+def finished(cli, study_arguments, made_once):
     """Three depths by three seeds. Tests that change it work on `finished_copy`."""
-    out = tmp_path_factory.mktemp("finished") / "run"
-    cli(*study_arguments(out, "--set", "explain.quality_films=1"))
-    return out
+
+    def fill(out):
+        cli(*study_arguments(out, "--set", "explain.quality_films=1"))
+        cli("blind", out, "--out", out.with_name("sent"))
+
+    return made_once("finished", fill)
 
 
 @pytest.fixture

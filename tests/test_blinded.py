@@ -15,10 +15,8 @@ TRUST = {"frozen": 2, "partial": 4, "full": 1}
 
 
 @pytest.fixture(scope="module")
-def sent(cli, finished, tmp_path_factory):
-    out = tmp_path_factory.mktemp("blinded") / "sent"
-    cli("blind", finished, "--out", out)
-    return out
+def sent(finished):
+    return finished.with_name("sent")
 
 
 @pytest.fixture

@@ -10,9 +10,8 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 
 
 @pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="Chromium is not installed")
-def test_pages_open_with_no_error_request_or_broken_picture(cli, finished, tmp_path):
-    cli("blind", finished, "--out", tmp_path / "sent")
-    pages, requests, errors = [finished / "report.html", tmp_path / "sent/gallery.html"], [], []
+def test_pages_open_with_no_error_request_or_broken_picture(finished):
+    pages, requests, errors = [finished / "report.html", finished.with_name("sent") / "gallery.html"], [], []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-quic"]).new_page()
         page.on("request", lambda request: requests.append(request.url))

@@ -42,7 +42,7 @@ sys.addaudithook(guard)
 
 
 def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cli, study_arguments, tmp_path):
-    more = ("--depth", "partial,full", "--seeds", "1", "--set", "training.epochs=8", "--set", "device=cpu")
+    more = ("--depth", "partial,full", "--seeds", "1", "--set", "training.epochs=5", "--set", "device=cpu")
     command = [
         sys.executable,
         "-m",

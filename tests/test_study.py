@@ -309,6 +309,8 @@ def test_a_vision_transformer_at_three_depths_and_three_classes(cli, study_argum
         "training.epochs=1",
         "--set",
         "explain.samples=2",
+        "--set",
+        "probe.detail_pairs=1",
     ]
     cli(
         *study_arguments(
