@@ -29,21 +29,17 @@ RULES = {
         "question": "Does it go by the lungs, and not by a shortcut?",
         "figure": "Outside share",
         "rule": "The lung swap gives the share of the gap between the classes that follows what lies outside "
-        "the lungs. A model fails when its whole interval is further than "
-        f"{SHORTCUT_SHARE} from 0, on either "
-        f"side. Otherwise it passes when the interval is below {HARMLESS_SHARE} and the share is above "
-        f"−{HARMLESS_SHARE}. A candidate fails if most of its seeds do, and passes if "
-        "most do and none fails. "
-        f"It needs {FEWEST_FILMS} pairs, and cannot see a cue inside the lungs.",
+        f"the lungs. A model fails when its whole interval is further than {SHORTCUT_SHARE} from 0, on "
+        f"either side. Otherwise it passes when the interval is below {HARMLESS_SHARE} and the share is "
+        f"above −{HARMLESS_SHARE}. A candidate fails if most of its seeds do, and passes if most do and "
+        f"none fails. It needs {FEWEST_FILMS} pairs, and cannot see a cue inside the lungs.",
     },
     "handling": {
         "question": "Do its calls survive a change of file or contrast?",
         "figure": "Calls changed",
-        "rule": "Films are saved as JPEG, shrunk, and given less and more contrast. An edit "
-        "passes when the whole "
-        f"interval of the share of calls that it changes is below {CHANGED_CALLS}, and fails "
-        "when it is all above. "
-        "The finding is that of the worst edit.",
+        "rule": "Films are saved as JPEG, shrunk, and given less and more contrast. An edit passes when the "
+        f"whole interval of the share of calls that it changes is below {CHANGED_CALLS}, and fails when it "
+        "is all above. The finding is that of the worst edit.",
     },
     "external": {
         "question": "Does it hold up on films from elsewhere?",
@@ -167,18 +163,11 @@ def _shortcut(probes: dict[str, Any] | None) -> Finding:
     if probes is None:
         return Finding("not run", note="It needs lung masks and probe.pairs above 0.")
     # A team deploys one model, and the error rates are those of one. So each seed is judged alone.
-    share, seeds = (
-        probes["outside_share"],
-        [shortcut_status(each, probes["pairs"]) for each in probes["by_seed"]],
-    )
-    failing, passing = seeds.count("fail"), seeds.count("pass")
-    status: Status = (
-        "fail"
-        if 2 * failing > len(seeds)
-        else "pass"
-        if 2 * passing > len(seeds) and not failing
-        else "inconclusive"
-    )
+    seeds = [shortcut_status(each, probes["pairs"]) for each in probes["by_seed"]]
+    share, failing = probes["outside_share"], seeds.count("fail")
+    status: Status = "fail" if 2 * failing > len(seeds) else "inconclusive"
+    if 2 * seeds.count("pass") > len(seeds) and not failing:
+        status = "pass"
     notes = [f"{failing} of {len(seeds)} seeds fail."] if failing and len(seeds) > 1 else []
     if probes["pairs"] < FEWEST_FILMS:
         notes.append(f"There are only {probes['pairs']} pairs of films.")
