@@ -13,11 +13,12 @@ from torchvision.transforms import v2
 
 from overread.cli.allocator import keep_freed_memory
 from overread.data.phantoms import write_phantoms
+from overread.study.cohorts import training_cohorts
 from overread.study.films import decoded
 from overread.study.folder import RunFolder
-from overread.study.runner import plan_study
+from overread.study.plan import Sources, plan_study
 from overread.study.spec import load_spec
-from overread.study.train import train_all
+from overread.study.train import train
 
 SEEDS, EPOCHS, FILMS, VALIDATION_FILMS = 5, 2, 128, 10
 
@@ -49,8 +50,8 @@ def run():
         write_phantoms(root / "films", root / "masks", {"train": FILMS, "val": 40, "test": 10}, 224)
         flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
         flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
-        study = plan_study(load_spec("paper", flags=flags), root / "films", RunFolder(root / "run"), None)
-        study = replace(study, pixels=decoded(study.listed, study.spec, study.store)[1])
+        study = plan_study(load_spec("paper", flags=flags), Sources(root / "films"), RunFolder(root / "run"))
+        study = replace(study, pixels_file=decoded(study.listed, study.spec, study.store)[1])
         model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()
         data = [
             read(films)
@@ -62,8 +63,7 @@ def run():
             lambda: [plain_run(copy.deepcopy(model), each.depth, *data) for each in study.candidates]
         )
         keep_freed_memory()  # as `overread study` does
-        ours = seconds(
-            lambda: train_all(study)
-        )  # all ten runs, with every checkpoint and weight file written
+        # All ten runs, with every checkpoint and weight file written.
+        ours = seconds(lambda: [train(study, runs) for runs in training_cohorts(study.runs)])
     passes = len(study.runs) * EPOCHS * FILMS
     show("Training", "film, epoch and run", ours / passes, "a plain loop", theirs / passes, 3.5)
