@@ -1,6 +1,8 @@
 import copy
 import json
 import shutil
+from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,9 +91,9 @@ def test_a_plain_torchvision_pipeline_is_reproduced(cli, resnet, phantoms, tmp_p
     folder = torchvision.datasets.ImageFolder(films, transforms.Compose(steps))
     with torch.no_grad():
         probabilities = resnet(torch.stack([film for film, _ in folder])).softmax(dim=1)[:, 1].numpy()
-    pd.DataFrame({"path": [path for path, _ in folder.samples], "prob": probabilities}).to_csv(
-        tmp_path / "own.csv"
-    )
+    spellings = [str, lambda path: path.upper().replace("/", "\\"), lambda path: Path(path).stem]
+    paths = [spell(path) for spell, (path, _) in zip(cycle(spellings), folder.samples)]
+    pd.DataFrame({"path": paths, "prob": probabilities}).to_csv(tmp_path / "own.csv")
     torch.save(nn.DataParallel(resnet).state_dict(), tmp_path / "model.pth")
 
     arguments = [
@@ -114,6 +116,7 @@ def test_a_plain_torchvision_pipeline_is_reproduced(cli, resnet, phantoms, tmp_p
     assert "films differ from" in cli(*arguments, status=2)
     cli(*arguments, "--keep-aspect")
     results = json.loads((tmp_path / "run/results.json").read_text())
+    assert results["expected"]["films"] == len(paths)
     assert results["expected"]["largest_gap"] < 1e-4
     assert results["candidates"][0]["auc"]["value"] == pytest.approx(
         roc_auc_score(folder.targets, probabilities)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -46,6 +47,10 @@ def image_files(root: Path) -> list[Path]:
 def stem_of(path: Path) -> str:
     """DICOM files are often named 1.2.840.113, whose last number is no ending."""
     return path.stem if path.suffix.lower() in SUFFIXES else path.name
+
+
+def as_windows_sees(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def is_mask(path: Path) -> bool:

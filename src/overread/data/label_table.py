@@ -1,14 +1,13 @@
 """A table of paths and labels, with optional patient, split, mask and metadata columns."""
 
 import posixpath
-import unicodedata
 from collections import defaultdict
 from itertools import filterfalse
 from pathlib import Path
 
 import pandas as pd
 
-from overread.data.folders import image_files, is_mask, stem_of
+from overread.data.folders import as_windows_sees, image_files, is_mask, stem_of
 from overread.data.labels import BLANKS, as_classes, as_finding
 from overread.data.listing import SPLIT_NAMES, Listing
 from overread.data.metadata import EXTRA
@@ -81,8 +80,8 @@ def _locate(cells: pd.Series, source: Path, may_lack: bool) -> pd.Series:
     known = defaultdict(set)
     for file in filterfalse(is_mask, image_files(root)):
         for name in (file.as_posix(), file.name, stem_of(file)):
-            known[_as_windows_sees(name)].add(file.as_posix())
-    matches = absent.map(lambda path: sorted(known[_as_windows_sees(path)]))
+            known[as_windows_sees(name)].add(file.as_posix())
+    matches = absent.map(lambda path: sorted(known[as_windows_sees(path)]))
     for row, files in matches.items():
         if len(files) > 1:
             raise InputError(
@@ -99,10 +98,6 @@ def _locate(cells: pd.Series, source: Path, may_lack: bool) -> pd.Series:
         raise InputError("\n".join([f"{source} names {len(missing):,} files that are missing:", *lines, fix]))
     paths.update(matches.map(lambda files: min(files, default="")))
     return paths
-
-
-def _as_windows_sees(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _usual_name(sheet: pd.DataFrame, role: str, path: Path) -> str | None:

@@ -1,10 +1,14 @@
 """`--expect`: a given model must reproduce its owner's own predictions."""
 
+import posixpath
+from collections import defaultdict
+from collections.abc import Hashable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from overread.data.folders import as_windows_sees, stem_of
 from overread.data.label_table import PATH_NAMES
 from overread.data.sheets import column, key_of, read_sheet
 from overread.errors import InputError
@@ -66,16 +70,24 @@ def confirm_predictions(study: Study, path: Path) -> dict[str, float]:
 
 
 def _match(cells: pd.Series, paths: pd.Series) -> pd.Series:
-    """The film for each cell that names just one, by the longest ending that their paths share."""
-    owners: dict[tuple[str, ...], list[int]] = {}
+    """The film for each cell that names just one, by the longest tail that their paths share.
+
+    As in a table of labels, case does not matter, and the file's ending may be left out.
+    """
+    owners: dict[tuple[str, ...], set[Hashable]] = defaultdict(set)
     for row, path in paths.items():
-        parts = tuple(path.split("/"))
-        for start in range(len(parts)):
-            owners.setdefault(parts[start:], []).append(row)
+        for spelling in (path, posixpath.join(posixpath.dirname(path), stem_of(Path(path)))):
+            for tail in _tails(spelling):
+                owners[tail].add(row)
     found = {}
     for number, cell in cells.items():
-        parts = tuple(cell.replace("\\", "/").split("/"))
-        films = next((owners[parts[start:]] for start in range(len(parts)) if parts[start:] in owners), [])
+        films = next((owners[tail] for tail in _tails(cell) if tail in owners), set())
         if len(films) == 1:
-            found[number] = films[0]
+            (found[number],) = films
     return pd.Series(found, dtype=int)
+
+
+def _tails(path: str) -> list[tuple[str, ...]]:
+    """Longest first."""
+    parts = as_windows_sees(posixpath.normpath(path.replace("\\", "/"))).split("/")
+    return [tuple(parts[start:]) for start in range(len(parts))]
