@@ -126,6 +126,14 @@ def test_an_interval_counts_patients_not_films(rng):
     assert estimate.high - estimate.low == pytest.approx(high - low, rel=0.05)
 
 
+def test_a_drop_between_two_sets_of_one_size_adds_their_variances(rng):
+    values = rng.normal(size=(1, 400))
+    here, there = Resampling(np.arange(400)), Resampling(np.arange(400))
+    drop = here.drop(here.mean(values + 1), there, there.mean(values))
+    assert drop.value == pytest.approx(1)
+    assert drop.high - drop.low == pytest.approx(2 * 1.96 * values.std() * np.sqrt(2 / 400), rel=0.08)
+
+
 def test_with_no_film_noise_the_interval_is_students_over_seeds():
     seeds, patients = np.array([0.2, 0.5, 0.6]), Resampling(np.arange(30))
     estimate = patients.estimate(patients.mean(np.repeat(seeds[:, None], 30, axis=1)))

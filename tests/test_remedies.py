@@ -15,6 +15,10 @@ from torch import nn
 import overread as ov
 from overread.data.phantoms import write_phantoms
 from overread.edits.swap import blend, widened
+from overread.study.cost import estimate_cost
+from overread.study.folder import RunFolder
+from overread.study.plan import Sources, plan_study
+from overread.study.spec import load_spec, parse_assignments
 from overread.training.losses import wrong_reasons
 from overread.training.recipe import Recipe
 from overread.training.trainer import Examples, Trainer
@@ -222,3 +226,20 @@ def test_a_remedy_is_refused_without_masks_for_the_training_films(cli, marked, a
     assert "need a timm architecture" in cli(
         *arguments("--remedy", "swap", "--arch", "cnn", out=tmp_path / "run"), status=2
     )
+
+
+def test_the_report_counts_the_training_films_that_a_remedy_left(cli, marked, arguments, tmp_path):
+    masks = shutil.copytree(marked / "masks", tmp_path / "masks", ignore=shutil.ignore_patterns("train-000*"))
+    least = ["--set=training.epochs=1", "--set=probe.pairs=0", "--set=explain.films_per_class=0"]
+    cli(*arguments("--remedy", "swap", *least, out=tmp_path / "run", masks=masks))
+    assert "The remedy left 10 of the training films" in (tmp_path / "run/report.html").read_text()
+
+
+def test_the_estimate_counts_probes_of_runs_that_are_tested_already(marked, phantoms, results):
+    def seconds(pairs):
+        flags = {"depth": "partial", "seeds": 1} | parse_assignments([*SETTINGS, f"probe.pairs={pairs}"])
+        spec = load_spec("quick", phantoms / "tiny.toml", flags)
+        study = plan_study(spec, Sources(marked / "films", marked / "masks"), RunFolder(marked / "run"))
+        return estimate_cost(study).seconds
+
+    assert seconds(30) == 0 < seconds(25)

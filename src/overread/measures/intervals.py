@@ -69,6 +69,13 @@ class Resampling:
             first.mean(axis=0) - second.mean(axis=0), [first[:, 0], second[:, 0]], np.empty(0)
         )
 
+    def drop(self, here: np.ndarray, others: "Resampling", there: np.ndarray) -> Estimate:
+        """here - there, for the same seeds' models on these patients and on unrelated `others`."""
+        columns = min(here.shape[1], there.shape[1])
+        # All resamplings start one stream, so one side's draws are taken backwards to keep them apart.
+        unrelated = np.c_[there[:, :1], there[:, :-columns:-1]]
+        return min(others, self, key=lambda each: each.patients).estimate(here[:, :columns] - unrelated)
+
     def _interval(
         self, replicates: np.ndarray, seed_samples: list[np.ndarray], per_seed: np.ndarray
     ) -> Estimate:

@@ -16,7 +16,7 @@ from overread.study.context import Study
 from overread.study.evaluate import unevaluated
 from overread.study.films import count_of, pixels_key
 from overread.study.grid import Run
-from overread.study.probe import DETAIL_EDITS
+from overread.study.probe import DETAIL_EDITS, unprobed
 from overread.study.quality import is_judged, quality_key
 from overread.study.spec import Method
 from overread.study.tails import testing_cut
@@ -53,9 +53,10 @@ def estimate_cost(study: Study) -> Cost:
         cost.seconds += _training_seconds(cohort, links)
         cost.disk_bytes += len(cohort.runs) * sum(p.nbytes for p in cohort.chain.parameters())
         scratch = max(scratch, _scratch_bytes(cohort))
-    for cohort, links in map(timed, testing_cohorts(unevaluated(study))):
-        cuts = [testing_cut(cohort, run) for run in cohort.runs for _ in run.parts]
-        cost.seconds += _films_read(study) * (sum(links[: max(cuts)]) + sum(sum(links[cut:]) for cut in cuts))
+    for runs, films in ((unevaluated(study), _films_tested(study)), (unprobed(study), _films_probed(study))):
+        for cohort, links in map(timed, testing_cohorts(runs)):
+            cuts = [testing_cut(cohort, run) for run in cohort.runs for _ in run.parts]
+            cost.seconds += films * (sum(links[: max(cuts)]) + sum(sum(links[cut:]) for cut in cuts))
     for run in study.runs:
         if passes := _explaining_passes(study, run):
             cost.seconds += (
@@ -87,13 +88,16 @@ def _scratch_bytes(cohort: Cohort) -> int:
     return cohort.bank_bytes(min(cohort.views_kept + 1, len(set(_views(cohort))))) + checkpoints
 
 
-def _films_read(study: Study) -> int:
-    """By each run: the test films, their edited copies, and the external films."""
-    films, settings = study.films.test, study.spec.probe
-    pairs = min(settings.pairs, len(films) - films["target"].value_counts().max()) * study.mask_source.exists
-    edited = 2 * (pairs + len(DETAIL_EDITS) * min(pairs, settings.detail_pairs))
+def _films_tested(study: Study) -> int:
     external = study.external.table.iloc[: count_of(study.spec.external.test_films)] if study.external else []
-    return len(films) + edited + len(external)
+    return len(study.films.test) + len(external)
+
+
+def _films_probed(study: Study) -> int:
+    """Edited copies, for each run."""
+    films, settings = study.films.test, study.spec.probe
+    pairs = min(settings.pairs, len(films) - films["target"].value_counts().max())
+    return 2 * (pairs + len(DETAIL_EDITS) * min(pairs, settings.detail_pairs))
 
 
 def require_room(study: Study, cost: Cost) -> None:

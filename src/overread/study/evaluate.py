@@ -39,9 +39,7 @@ def logits_of(study: Study, run: Run) -> np.ndarray:
 
 
 def evaluate(study: Study, runs: list[Run]) -> None:
-    """Those of one cohort's runs that are still untested."""
-    if not (runs := [run for run in unevaluated(study) if run in runs]):
-        return
+    """One cohort's runs."""
     films, tails = study.films.test, Tails(Cohort(study, runs))
     with ExitStack() as files:
         writers = {}

@@ -41,9 +41,9 @@ def _edits(gallery: Gallery, probe: Probe) -> list[dict[str, str]]:
 def _regions(gallery: Gallery, probe: Probe, summaries: list[dict[str, Any]]) -> list[dict[str, str]]:
     """The mean film, with each region coloured by its share."""
     films = probe.study.films.test.iloc[np.r_[probe.detail.p, probe.detail.q]]
-    lungs = torch.from_numpy(probe.lungs.of(films).mean(axis=0, keepdims=True) > 0.5)
-    places, outside = regions_of(lungs)[0].numpy(), 1 - widened(lungs)[0, 0].numpy()
     film, cells = gallery.mean_film(films), []
+    lungs = torch.from_numpy(gallery.pictures[film["outline"]][None])
+    places, outside = regions_of(lungs)[0].numpy(), 1 - widened(lungs)[0, 0].numpy()
     for each in summaries:
         shares = np.array([each["probes"]["detail"]["regions"][region].value for region in REGIONS])
         caption = f"{each['name']}: undefined"

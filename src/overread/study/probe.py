@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from overread.measures.swap import Pairs, pair_films
 from overread.progress import track
 from overread.study.cohorts import Cohort
 from overread.study.context import Study
-from overread.study.evaluate import evaluation_key
+from overread.study.evaluate import evaluation_key, logits_of
 from overread.study.explainers import baseline_image, reference_films
 from overread.study.films import identity
 from overread.study.grid import Run
@@ -23,8 +24,9 @@ from overread.study.lung_masks import LungMasks, masks_of_tests
 from overread.study.store import job_key
 from overread.study.tails import Tails
 
-SWAP, LUNGS_ONLY, LUNGS_REMOVED = "swap", "lungs only", "lungs removed"
+UNEDITED, SWAP, LUNGS_ONLY, LUNGS_REMOVED = "unedited", "swap", "lungs only", "lungs removed"
 DETAIL_EDITS = (*REGIONS, LUNGS_ONLY, LUNGS_REMOVED, *HANDLING)
+EditLogits = dict[str, np.ndarray]  # by edit, [2, pairs, classes]: for film p, and for film q
 
 
 class Probe:
@@ -36,7 +38,10 @@ class Probe:
         paired = pair_films(test["target"].to_numpy()[usable], test["group"].to_numpy()[usable])
         self.pairs = paired.among(usable)[: study.spec.probe.pairs]
         self.detail = self.pairs[: study.spec.probe.detail_pairs]
-        self.filler = baseline_image(study).to(study.device)
+
+    @cached_property
+    def filler(self) -> Tensor:
+        return baseline_image(self.study).to(self.study.device)
 
     def key(self, run: Run) -> str:
         return job_key(
@@ -47,10 +52,9 @@ class Probe:
             filler=identity(reference_films(self.study)),
         )
 
-    def logits(self, run: Run) -> dict[str, np.ndarray]:
-        """By edit, [2, pairs, classes]: for the edited film p, and for the edited film q."""
+    def logits(self, run: Run) -> EditLogits:
         with np.load(self.study.store[self.key(run)] / "logits.npz") as stored:
-            return dict(stored)
+            return {UNEDITED: logits_of(self.study, run)[np.stack([self.pairs.p, self.pairs.q])], **stored}
 
     def edited(self, pairs: Pairs, detailed: bool) -> Iterator[tuple[str, Tensor]]:
         """Each edit's name, and its copies of the films p followed by those of the films q."""
@@ -74,11 +78,20 @@ def probe_of(study: Study, lungs: LungMasks | None) -> Probe | None:
     return probe if probe and len(probe.pairs) else None
 
 
-def probe(study: Study, runs: list[Run]) -> None:
-    """Those of one cohort's runs that are still unprobed."""
+def unprobed(study: Study) -> list[Run]:
+    """It makes no masks, so a dry run may ask."""
+    if not (study.mask_source.exists and study.spec.probe.pairs):
+        return []
+    if study.mask_source.key(study.films.test) not in study.store:
+        return study.runs
     plan = probe_of(study, masks_of_tests(study))
-    if plan is None or not (runs := [run for run in runs if plan.key(run) not in study.store]):
-        return
+    return [run for run in study.runs if plan and plan.key(run) not in study.store]
+
+
+def probe(study: Study, runs: list[Run]) -> None:
+    """One cohort's runs."""
+    plan = probe_of(study, masks_of_tests(study))
+    assert plan
     tails = Tails(Cohort(study, runs))
     batches = [
         (pairs[part], detailed)

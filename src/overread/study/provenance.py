@@ -10,7 +10,7 @@ import pandas as pd
 from overread.data.listing import Listing
 from overread.study.context import Study
 from overread.study.films import identity
-from overread.study.lung_masks import LungMasks
+from overread.study.lung_masks import LungMasks, masks_of_training
 
 PACKAGES = ("overread", "torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
@@ -54,12 +54,18 @@ def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
     masks = None
     if lungs is not None:
         faults = lungs.faults[lungs.faults != ""].value_counts().to_dict()
-        masks = {"source": lungs.source, "faults": faults}
+        masks = {"source": lungs.source, "faults": faults, "untreated": _untreated(study)}
     more = {
         "test_split_given": bool((films.source.table["split"] == "test").any()),
         "explained_films": len(study.explained),
     }
     return describe_films(films.listing, films.classes, used) | more | {"masks": masks}
+
+
+def _untreated(study: Study) -> int:
+    """Training films that a remedy left as they were, for want of a usable mask."""
+    masks = (masks_of_training(study, run) for run in study.parts if run.trains_with_masks)
+    return max((int((each.faults != "").sum()) for each in masks), default=0)
 
 
 def describe_software(device: str = "cpu") -> dict[str, str]:

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,13 +26,15 @@ from overread.study.gallery import Gallery
 from overread.study.gallery_probes import probe_panels
 from overread.study.grid import Run
 from overread.study.lung_masks import masks_of_tests, masks_of_training
-from overread.study.probe import probe, probe_of
+from overread.study.probe import probe, probe_of, unprobed
 from overread.study.quality import is_judged, quality_of
 from overread.study.reproductions import paper_of
 from overread.study.results import gather_results
 from overread.study.store import atomically, remove
 from overread.study.tables import write_tables
 from overread.study.train import join_members, train, untrained
+
+Pending = Callable[[Study], list[Run]]
 
 
 def run_study(
@@ -77,21 +80,30 @@ def _run_jobs(
     study: Study, external: Study | None, dispatch: Callable[[Job, Study, list[list[Run]]], None]
 ) -> None:
     """The jobs of one stage are independent of one another."""
+
+    def stage(job: Job, of: Study, pending: Pending, cohorts: Callable[[list[Run]], list[list[Run]]]) -> None:
+        dispatch(partial(_if_pending, job, pending), of, cohorts(pending(of)))
+
     for run in untrained(study):
         if run.trains_with_masks:
             masks_of_training(study, run)  # here, so that no two workers make them at once
-    cohorts = training_cohorts(untrained(study))
-    drop_other_banks(study, cohorts)
-    dispatch(train, study, cohorts)
+    drop_other_banks(study, training_cohorts(untrained(study)))
+    stage(train, study, untrained, training_cohorts)
     join_members(study)
     for tested in filter(None, (study, external)):
-        dispatch(evaluate, tested, testing_cohorts(unevaluated(tested)))
+        stage(evaluate, tested, unevaluated, testing_cohorts)
     say("Tested every run.")
-    if study.mask_source.exists and study.spec.probe.pairs:
-        dispatch(probe, study, testing_cohorts(study.runs))
+    if unprobed(study):
+        stage(probe, study, unprobed, testing_cohorts)
         say("Probed every run.")
     dispatch(_explain, study, [[run] for run in study.runs])
     say("Explained every run.")
+
+
+def _if_pending(job: Job, pending: Pending, study: Study, runs: list[Run]) -> None:
+    """A retried job skips the runs that its lost attempt stored."""
+    if runs := [run for run in pending(study) if run in runs]:
+        job(study, runs)
 
 
 def _explain(study: Study, runs: list[Run]) -> None:

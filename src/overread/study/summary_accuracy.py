@@ -28,6 +28,13 @@ def threshold_of(study: Study, run: Run) -> float:
     )
 
 
+def thresholds_of(study: Study, candidate: Candidate) -> np.ndarray | None:
+    """One for each seed. There are none past two classes, or without validation films."""
+    if len(study.films.classes) > 2 or study.films.validation.empty:
+        return None
+    return np.array([threshold_of(study, run) for run in candidate.repeats])
+
+
 def summarise_accuracy(
     study: Study, candidate: Candidate, patients: Resampling
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -58,8 +65,7 @@ def summarise_accuracy(
     if len(classes) == 2:
         positive, scores = labels == 1, np.stack([log_odds(each, 1) for each in logits])
         summary["roc"] = [classification.roc_points(each, positive) for each in scores]
-    if len(classes) == 2 and len(study.films.validation):
-        thresholds = np.array([threshold_of(study, run) for run in candidate.repeats])
+    if (thresholds := thresholds_of(study, candidate)) is not None:
         called = scores >= thresholds[:, None]
         summary["operating_point"] = {
             "thresholds": expit(thresholds).tolist(),

@@ -36,15 +36,9 @@ class ExternalResults:
         focus = None
         if self.lungs and has_grad_cam(self.study, candidate.repeats[0]):
             focus = summarise_focus(self.study, self.lungs, self.chance, candidate, "grad_cam")[0]
-        fewer = min(self.patients, own_patients, key=lambda each: each.patients)
-        draws = min(own_auc.shape[1], replicates["auc"].shape[1])
-        # A seed is the same model in both sets. One set's draws are reversed, so that no two are related.
-        drop = fewer.estimate(
-            own_auc[:, :draws] - np.c_[replicates["auc"][:, :1], replicates["auc"][:, :-draws:-1]]
-        )
         return accuracy | {
             "films": len(self.study.films.test),
-            "auc_drop": drop,
+            "auc_drop": own_patients.drop(own_auc, self.patients, replicates["auc"]),
             "focus": focus,
             "subgroups": summarise_subgroups(self.study, candidate, self.patients),
         }

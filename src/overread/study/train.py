@@ -45,9 +45,7 @@ def validation_of(study: Study, run: Run) -> Path:
 
 
 def train(study: Study, runs: list[Run]) -> None:
-    """Those of one cohort's runs that are still untrained."""
-    if not (runs := [run for run in untrained(study) if run in runs]):
-        return
+    """One cohort's runs."""
     cohort = Cohort(study, runs)
     if runs[0].blueprint.arch == "svm":
         _fit_svm(cohort)
