@@ -392,7 +392,12 @@ def test_the_depth_reproduction_sets_our_figures_beside_the_papers(cli, phantoms
     assert (frozen["seeds"], partial["seeds"], full["seeds"]) == (3, 3, 1)
     iolar = full["focus"]["grad_cam"]["by_class"]["opacity"]["iolar"]["value"]
     assert re.search(rf"C, full +opacity +{iolar:.2f} .* 0.19\n", printed)
-    assert re.search(r"B and C +opacity .* 14.3, < 0.001, 1.21", printed)
+    assert re.search(r"B less C +opacity .* 14.3, < 0.001, 1.21", printed)
+    share = full["focus"]["deep_shap"]["lung_share"]["value"]
+    assert re.search(rf"C, full +{share:.2f} .* at the borders\n", printed)
+    reversed_depths = ["--set", "depth=full,partial,frozen"]
+    again = cli("reproduce", "depth", phantoms / "films", "--out", finished_copy, *same, *reversed_depths)
+    assert again[again.index("Table II") : again.index("The paper has")] in printed
     assert "Table III" in (finished_copy / "report.html").read_text()
     assert "two classes" in cli(
         "reproduce", "depth", phantoms / "films", "--out", finished_copy, "--arch", "mlp", status=2

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from overread.report.pictures import data_uri
+from overread.study.folder import Summary
 from overread.study.spec import METHOD_NAMES
 
 P = ParamSpec("P")
-Summary = dict[str, Any]
 # Okabe and Ito's colours, which suit colour-blind readers. Markers differ too, for print.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999933")
 MARKERS = "osD^vPX*<"

@@ -1,93 +1,101 @@
 """Tables II to V of Kamtam et al., beside what a study measured."""
 
-from typing import Any
-
 import numpy as np
 
 from overread.report.wording import aligned, number, p_value, with_span
-from overread.study.folder import Results
+from overread.study.folder import Results, Summary
 
 LETTERS = {"frozen": "A", "partial": "B", "full": "C"}
 # Accuracy, recall of normal and of pneumonia, AUC.
 METRICS = {"A": (0.800, 0.53, 0.96, None), "B": (0.864, 0.67, 0.98, 0.960), "C": (0.893, 0.77, 0.96, 0.961)}
 CONFUSION = {"A": (124, 110, 14, 376), "B": (156, 78, 7, 383), "C": (181, 53, 14, 376)}
 IOLAR = {"A": (0.39, 0.91), "B": (0.71, 0.91), "C": (0.08, 0.19)}  # normal, pneumonia
-# t, p and Cohen's d, by the two models and the class number.
+# t, p and Cohen's d, by the two models and the class number. The paper prints no signs: these are Table IV's.
 WELCH = {
     ("B", "C", 1): "14.3, < 0.001, 1.21",
     ("B", "C", 0): "11.7, < 0.001, 1.18",
     ("A", "C", 1): "13.9, < 0.001, 1.17",
     ("A", "B", 1): "0.42, 0.674, 0.04",
-    ("A", "B", 0): "4.83, < 0.001, 0.49",
+    ("A", "B", 0): "−4.83, < 0.001, −0.49",
 }
+SHAP = {"A": "partly in the lungs", "B": "in the lungs", "C": "at the borders"}  # judged by eye
 Rows = list[tuple[str, ...]]
 
 
-def models(results: Results) -> dict[str, dict[str, Any]]:
+def models(results: Results) -> dict[str, Summary]:
     """The candidates that stand for the paper's, by its letters."""
-    return {LETTERS[each["depth"]]: each for each in results["candidates"]}
+    return dict(sorted((LETTERS[each["depth"]], each) for each in results["candidates"]))
 
 
 def tables(results: Results) -> dict[str, Rows]:
     """Each has its header as its first row."""
     ours, classes = models(results), results["data"]["classes"]
-    metrics: Rows = [("Model", "Measure", "Ours", "Published")]
-    confusion: Rows = [("Model", "Ours: TN, FP, FN, TP", "Published")]
-    iolar: Rows = [("Model", "Class", "Ours", "A flat map", "Published")]
+    every = {
+        "Table II. Classification": _classification(ours, classes),
+        "Table III. Confusion, mean over seeds": _confusion(ours),
+        "Table IV. Mean IOLAR of Grad-CAM": _iolar(ours, classes),
+        "Table V. Welch's test on IOLAR, first seeds": _welch(ours, classes, results["welch"]),
+        "Figure 7, in numbers. DeepSHAP's lung share": _shap(ours),
+    }
+    return {title: rows for title, rows in every.items() if len(rows) > 1}
+
+
+def _name(model: Summary) -> str:
+    return f"{LETTERS[model['depth']]}, {model['depth']}"
+
+
+def _classification(ours: dict[str, Summary], classes: list[str]) -> Rows:
+    rows: Rows = [("Model", "Measure", "Ours", "Published")]
     for letter, each in ours.items():
-        name = f"{letter}, {each['depth']}"
-        measured = {"Accuracy": each["accuracy"]} | {
-            f"Recall, {side}": each["recall"][side] for side in classes
-        }
-        for (measure, estimate), theirs in zip(
-            (measured | {"AUC": each["auc"]}).items(), METRICS[letter], strict=True
-        ):
-            style = ".3f" if measure == "AUC" else ".1%"
-            metrics.append(
-                (
-                    name,
-                    measure,
-                    with_span(estimate, style),
-                    number(theirs, style if "Recall" not in measure else ".0%"),
-                )
-            )
-        counts = np.mean(each["confusion"], axis=0).ravel()
-        confusion.append(
-            (name, ", ".join(f"{n:.0f}" for n in counts), ", ".join(map(str, CONFUSION[letter])))
-        )
+        accuracy, *recalls, auc = METRICS[letter]
+        rows.append((_name(each), "Accuracy", with_span(each["accuracy"], ".1%"), number(accuracy, ".1%")))
+        rows += [
+            (_name(each), f"Recall, {side}", with_span(each["recall"][side], ".1%"), number(theirs, ".0%"))
+            for side, theirs in zip(classes, recalls, strict=True)
+        ]
+        rows.append((_name(each), "AUC", with_span(each["auc"], ".3f"), number(auc, ".3f")))
+    return rows
+
+
+def _confusion(ours: dict[str, Summary]) -> Rows:
+    rows: Rows = [("Model", "Ours: TN, FP, FN, TP", "Published")]
+    for letter, each in ours.items():
+        both = np.mean(each["confusion"], axis=0).ravel(), CONFUSION[letter]
+        rows.append((_name(each), *(", ".join(f"{n:.0f}" for n in counts) for counts in both)))
+    return rows
+
+
+def _iolar(ours: dict[str, Summary], classes: list[str]) -> Rows:
+    rows: Rows = [("Model", "Class", "Ours", "A flat map", "Published")]
+    for letter, each in ours.items():
         for side, theirs in zip(classes, IOLAR[letter], strict=True):
             focus = each["focus"]["grad_cam"]["by_class"][side]
-            iolar.append(
-                (
-                    name,
-                    side,
-                    with_span(focus["iolar"], ".2f"),
-                    number(focus["flat"]["iolar"], ".2f"),
-                    f"{theirs}",
-                )
-            )
-    letter_of = {each["name"]: letter for letter, each in ours.items()}
-    welch: Rows = [("Models", "Class", "Ours: t, p, d", "Published")]
-    for row in results["welch"]:
-        pair = letter_of[row["first"]], letter_of[row["second"]]
-        test = f"{number(row['t'], '.2f')}, {p_value(row['p'])}, {number(row['d'], '.2f')}"
-        welch.append(
-            (
-                " and ".join(pair),
-                row["class"],
-                test,
-                WELCH.get((*pair, classes.index(row["class"])), "not given"),
-            )
-        )
-    return {
-        "Table II. Classification": metrics,
-        "Table III. Confusion, mean over seeds": confusion,
-        "Table IV. Mean IOLAR of Grad-CAM": iolar,
-        "Table V. Welch's test on IOLAR, first seeds": welch,
-    }
+            flat = number(focus["flat"]["iolar"], ".2f")
+            rows.append((_name(each), side, with_span(focus["iolar"], ".2f"), flat, f"{theirs}"))
+    return rows
 
 
-def series(results: Results, measure: str) -> dict[str, tuple[dict[str, Any], float | None]]:
+def _welch(ours: dict[str, Summary], classes: list[str], tests: list[Summary]) -> Rows:
+    letter_of, rows = {each["name"]: letter for letter, each in ours.items()}, []
+    for test in tests:
+        first, second = sorted(letter_of[test[side]] for side in ("first", "second"))
+        sign = 1 if first == letter_of[test["first"]] else -1
+        t, d = (number(test[name] and sign * test[name], ".2f") for name in "td")
+        theirs = WELCH.get((first, second, classes.index(test["class"])), "not given")
+        rows.append((f"{first} less {second}", test["class"], f"{t}, {p_value(test['p'])}, {d}", theirs))
+    return [("Models", "Class", "Ours: t, p, d", "Published"), *sorted(rows)]
+
+
+def _shap(ours: dict[str, Summary]) -> Rows:
+    rows: Rows = [("Model", "Ours", "A flat map", "Published")]
+    for letter, each in ours.items():
+        if focus := each["focus"].get("deep_shap"):
+            flat = number(focus["flat"]["lung_share"], ".2f")
+            rows.append((_name(each), with_span(focus["lung_share"], ".2f"), flat, SHAP[letter]))
+    return rows
+
+
+def series(results: Results, measure: str) -> dict[str, tuple[Summary, float | None]]:
     """Our estimate and the published figure, by depth: of accuracy, auc, or a named class's IOLAR."""
     classes, found = results["data"]["classes"], {}
     for letter, each in models(results).items():

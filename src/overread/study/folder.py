@@ -13,6 +13,7 @@ from overread.study.store import Store, atomically, read_json, write_json
 
 FORMAT = 1
 Results = dict[str, Any]
+Summary = dict[str, Any]  # a part of the results
 
 
 class RunFolder:
