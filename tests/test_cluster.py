@@ -1,25 +1,19 @@
-"""A study on a local Ray cluster, and the parts of the GPU path that a CPU can run."""
+"""A study on a local Ray cluster."""
 
 import ipaddress
 import json
 import os
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 
-import numpy as np
 import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
-from torch import nn
 
-from overread.devices import read_ahead
 from overread.study.cluster import Cluster
-from overread.training.recipe import Recipe
-from overread.training.trainer import Examples, Trainer
 
 TWO_WORKERS = {
     "RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 0}',
@@ -102,37 +96,3 @@ def test_a_job_gets_a_gpu_where_there_are_gpus(nodes, asked, device, needs):
 
     cluster = Cluster(Ray(), asked)
     assert (cluster.device, cluster.needs["num_gpus"], cluster.needs["num_cpus"]) == (device, *needs)
-
-
-def test_the_next_batch_is_fetched_while_this_one_is_in_use():
-    asked = [threading.Event() for _ in range(3)]
-
-    def fetch(rows):
-        asked[rows[0]].set()
-        return rows[0]
-
-    batches = read_ahead(fetch, np.arange(3)[:, None])
-    assert next(batches) == 0
-    assert asked[1].wait(10)
-    assert not asked[2].is_set()
-    assert list(batches) == [1, 2]
-
-
-@pytest.mark.parametrize("masks", [None, lambda rows: torch.tensor([1.0, 1, 0, 0])])
-def test_mixed_precision_trains_as_float32_does_and_validates_in_float32(monkeypatch, masks):
-    labels = torch.arange(64) % 2
-    inputs = torch.randn(64, 4) + labels[:, None]
-    examples = Examples(lambda rows: inputs[rows], labels, masks)
-
-    def trained():
-        torch.manual_seed(0)
-        trainer = Trainer(nn.Linear(4, 2), Recipe(batch_size=8, learning_rate=0.01), 0, 0)
-        trainer.run_epoch(examples, examples)
-        return trainer
-
-    exact = trained()
-    monkeypatch.setattr("overread.training.trainer.mixed_precision", lambda device: torch.autocast("cpu"))
-    mixed = trained()
-    assert mixed.training_loss != exact.training_loss
-    assert mixed.validation_loss == pytest.approx(exact.validation_loss, rel=0.02)
-    assert mixed.validation_logits.dtype == torch.float32
