@@ -73,9 +73,9 @@ def test_the_default_target_is_the_predicted_class(method):
 def test_class_zero_of_a_one_logit_head_is_the_negated_logit(method, one_logit):
     model = network("timm-resnet")
     negated = EXPLAINERS[method](Then(model, lambda z: -z), INPUTS, 0)
-    assert torch.allclose(
-        EXPLAINERS[method](Then(model, one_logit), INPUTS, 0).values, negated.values, atol=1e-6
-    )
+    result = EXPLAINERS[method](Then(model, one_logit), INPUTS, 0)
+    assert torch.allclose(result.values, negated.values, atol=1e-6)
+    assert result.logits.tolist() == [pytest.approx(each, abs=1e-4) for each in model(INPUTS)[:, :1].tolist()]
 
 
 @every_method

@@ -12,7 +12,7 @@ class Attribution:
 
     values: [N, H, W] in [0, 1] for Grad-CAM and rollout; signed and shaped like the inputs otherwise.
     target: [N], the class that each map explains.
-    logits: [N, classes], the model's outputs.
+    logits: [N, outputs], as the model gives them.
     change: [N], f(x) - mean f(reference), which a complete attribution sums to. NaN without a reference.
     """
 

@@ -62,7 +62,8 @@ def deep_shap(
         )
         for block in chunks(len(inputs), math.ceil(len(inputs) / blocks))
     ]
-    result = Attribution(values, *map(torch.cat, zip(*explained, strict=True)))
+    targets, logits, change = map(torch.cat, zip(*explained, strict=True))
+    result = Attribution(values, targets, prepared.own_outputs(logits), change)
     _require_complete(result)
     return result
 

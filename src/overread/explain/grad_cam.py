@@ -51,7 +51,7 @@ def grad_cam(
         values[part] = upsample(cells, size)
         all_logits.append(logits)
     logits = torch.cat(all_logits)
-    return Attribution.without_reference(values, resolve_targets(given, logits), logits)
+    return Attribution.without_reference(values, resolve_targets(given, logits), prepared.own_outputs(logits))
 
 
 def upsample(cells: Tensor, size: Size) -> Tensor:

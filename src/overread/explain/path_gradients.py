@@ -111,4 +111,4 @@ def _along_paths(
             )
     start = (reference_logits[paths, targets[:, None]] * weights).sum(dim=1)
     change = logits.gather(1, targets[:, None])[:, 0] - start.to(model.dtype)
-    return Attribution(values, targets, logits, change)
+    return Attribution(values, targets, model.own_outputs(logits), change)

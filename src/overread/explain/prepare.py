@@ -45,7 +45,8 @@ class Prepared(nn.Module):
         if like.dtype != self.dtype:
             model = frozen_copy(model).float()
         self.network, outputs = inference_copy(model, self.place(example).requires_grad_(), keep)
-        self.squash = _final_squash(_as_scores(outputs, len(example)))
+        scores = _as_scores(outputs, len(example))
+        self.squash, self.width = _final_squash(scores), scores.shape[1]
         if self.squash:
             warnings.warn(
                 f"The model ends in a {self.squash}, so the maps explain a squashed output, which "
@@ -62,6 +63,10 @@ class Prepared(nn.Module):
         if outputs.shape[1] > 1:
             return outputs
         return torch.cat([1 - outputs if self.squash == "sigmoid" else -outputs, outputs], dim=1)
+
+    def own_outputs(self, scores: Tensor) -> Tensor:
+        """Without the column added to a lone logit, whose softmax would look like a probability."""
+        return scores[:, -self.width :]
 
     @torch.no_grad()
     def logits(self, inputs: Tensor, batch_size: int) -> Tensor:

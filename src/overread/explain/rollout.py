@@ -38,7 +38,7 @@ def attention_rollout(model: nn.Module, inputs: Tensor, *, batch_size: int | Non
         row = rollout.flow[:, 0] if has_class_token else rollout.flow.mean(dim=1)
         values[part] = upsample(as_grid(row[:, :, None], size, patch_grid)[:, 0].cpu(), size)
     logits = torch.cat(all_logits)
-    return Attribution.without_reference(values, logits.argmax(dim=1), logits)
+    return Attribution.without_reference(values, logits.argmax(dim=1), prepared.own_outputs(logits))
 
 
 class _Rollout(TorchFunctionMode):
