@@ -115,7 +115,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("films", "masks", "out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--steps", type=int, default=4000)
     arguments = parser.parse_args()
 
     torch.manual_seed(0)

@@ -177,3 +177,24 @@ def test_models_in_memory_with_any_head_give_the_same_probabilities(finished, ph
         probabilities(lambda z: z / 1000)
     assert model.training
     assert all(torch.equal(tensor, before[name]) for name, tensor in model.state_dict().items())
+
+
+def test_classes_of_a_table_of_ones_and_zeros_can_be_named_as_it_names_them(finished, phantoms, tmp_path):
+    stored = pd.read_csv(finished / "tables/predictions.csv").query("run == 'test_resnet-full-seed0'")
+    films = pd.read_csv(finished / "tables/films.csv").merge(stored[["film", "p_opacity"]])
+    table = pd.DataFrame({"path": f"{phantoms}/films/" + films["path"], "p_1": films["p_opacity"]})
+    table.assign(label=(films["label"] == "opacity") * 1).to_csv(tmp_path / "own.csv", index=False)
+    model, blueprint = ov.load_model(finished / "weights/test_resnet-full-seed0.safetensors")
+    results = ov.audit(
+        Then(model, lambda z: z.flip(1)),
+        tmp_path / "own.csv",
+        tmp_path / "run",
+        masks=phantoms / "masks",
+        size=64,
+        mean=blueprint.mean,
+        std=blueprint.std,
+        classes=["1", "0"],
+        expect=tmp_path / "own.csv",
+        settings=NO_COSTLY_MAPS | {"data": {"positive": "1"}, "probe": {"pairs": 0}},
+    )
+    assert results["expected"]["largest_gap"] < 1e-4

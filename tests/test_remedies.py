@@ -243,3 +243,17 @@ def test_the_estimate_counts_probes_of_runs_that_are_tested_already(marked, phan
         return estimate_cost(study).seconds
 
     assert seconds(30) == 0 < seconds(25)
+
+
+def test_a_sampled_external_set_numbers_its_sites_as_the_report_does(
+    cli, marked, arguments, results, tmp_path
+):
+    paths = sorted((marked / "other").rglob("*.png"))
+    sites = [f"ward {place % 7}" for place in range(len(paths))]
+    table = pd.DataFrame({"path": paths, "label": [path.parent.name for path in paths], "site": sites})
+    table.to_csv(tmp_path / "other.csv")
+    out = shutil.copytree(marked / "run", tmp_path / "run")
+    cli(*arguments("--external", tmp_path / "other.csv", "--set=external.test_films=20", out=out))
+    groups = json.loads((out / "results.json").read_text())["candidates"][0]["external"]["subgroups"]
+    keyed = pd.read_csv(out / "tables/external_films.csv")["site"].value_counts().to_dict()
+    assert {each["value"]: sum(each["per_class"]) for each in groups} == keyed

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from overread.data.listing import Listing
-from overread.data.splits import groups_of, require_enough, sample, split_films
+from overread.data.splits import groups_of, require_enough, sample, split_films, split_for_audit
 from overread.errors import InputError
 
 
@@ -66,3 +66,13 @@ def test_a_sample_is_even_while_classes_last_and_nested():
     assert sample(table, 20, 0)["target"].sum() == 10
     assert sample(table, 60, 0)["target"].sum() == 40
     assert sample(table, 60, 0).index[:20].equals(sample(table, 20, 0).index)
+
+
+def test_an_audit_finds_a_studys_test_films_where_it_used_up_the_validation_split():
+    listing = listing_of(plain(200, "train", "a") + plain(60, "validation", "b"))
+    studied = split_films(listing, 0).table
+    audited = split_for_audit(listing, set(studied["digest"][studied["split"] != "test"])).table
+    assert (studied["split"] == "test").sum() >= 40
+    assert (audited["split"] == "test").equals(studied["split"] == "test")
+    unknown = split_for_audit(listing, set()).table
+    assert (unknown["split"] == "test").equals(listing.table["split"] == "validation")

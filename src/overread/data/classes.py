@@ -1,14 +1,22 @@
 """Class names, their order, and which one is positive."""
 
 import re
+from collections.abc import Collection
 
 import pandas as pd
 
+from overread.data.labels import TRUTH, parse_label
 from overread.errors import InputError
 
 NEGATIVE = re.compile(r"normals?|healthy|controls?|neg(ative)?|false|absent|0|no|none|no[nt]?[ _-].+")
 POSITIVE = re.compile(r"abnormal|pos(itive)?|true|present|1|yes")
 MAX_CLASSES = 50
+
+
+def class_key(name: str, classes: Collection[str]) -> str:
+    """A class that the user names, in lower case. The 1 or yes of their table was read as positive."""
+    key = name.casefold()
+    return key if key in map(str.casefold, classes) else TRUTH.get(parse_label(key), key)
 
 
 def number_classes(
@@ -31,9 +39,9 @@ def number_classes(
             f"A study needs 2 to {MAX_CLASSES} classes, and the data has {len(names)}: {listed}."
         )
     if positive is not None:
-        if len(names) > 2 or positive.casefold() not in names:
+        if len(names) > 2 or (key := class_key(positive, names)) not in names:
             raise InputError(f"--positive must name one of exactly two classes, and these are: {listed}.")
-        names.sort(key=lambda name: name == positive.casefold())
+        names.sort(key=lambda name: name == key)
     elif (
         need_positive
         and len(names) == 2

@@ -43,12 +43,19 @@ def split_films(listing: Listing, seed: int) -> Listing:
 def split_for_audit(listing: Listing, seen: Collection[str]) -> Listing:
     """Scores the test split or, failing that, films with no split, then validation, then training.
 
-    Groups that hold a digest in `seen`, which a model is known to have learned from, are never scored.
+    Groups that hold a digest in `seen`, which a model is known to have learned from, are never scored,
+    and a stand-in for the test split that they use up is passed over.
     """
     table = listing.table.copy()
-    scored = next(name for name in ("test", "", "validation", "train") if (table["split"] == name).any())
-    table["split"] = table["split"].replace(scored, "test")
     learned = table["group"].isin(table["group"][table["digest"].str[:SEEN_DIGITS].isin(seen)])
+
+    def is_used_up(name: str) -> bool:
+        inside = table["split"] == name
+        left = np.bincount(table["target"][inside & ~learned], minlength=table["target"].max() + 1)
+        return bool(name != "test" and learned[inside].any() and left.min() < FEWEST_PER_CLASS)
+
+    present = [name for name in ("test", "", "validation", "train") if (table["split"] == name).any()]
+    table["split"] = table["split"].replace(min(present, key=is_used_up), "test")
     table.loc[(learned & (table["split"] == "test")) | (table["split"] == ""), "split"] = "train"
     return listing.with_table(table)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from overread.data.classes import class_key
 from overread.data.folders import as_windows_sees, stem_of
 from overread.data.label_table import PATH_NAMES
 from overread.data.sheets import column, key_of, read_sheet
@@ -28,7 +29,13 @@ def confirm_predictions(study: Study, path: Path) -> dict[str, float]:
     classes = study.films.classes
     sheet = read_sheet(path, PATH_NAMES, "a column of paths. Call it path.")
     keys = list(map(key_of, sheet.columns))
-    named = {target: f"p_{name}" for target, name in enumerate(classes) if key_of(f"p_{name}") in keys}
+    named = {
+        target: header
+        for header in sheet.columns
+        for target, name in enumerate(classes)
+        if key_of(header) == key_of(f"p_{name}")
+        or (header.casefold().startswith("p_") and class_key(header[2:], classes) == name.casefold())
+    }
     if not named and len(classes) == 2:
         named = dict(enumerate([name for name in PROBABILITY_NAMES if name in keys][:1], start=1))
     if not named:

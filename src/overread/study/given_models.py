@@ -9,6 +9,7 @@ import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
+from overread.data.classes import class_key
 from overread.errors import InputError
 from overread.explain.prepare import Prepared, unwrap
 from overread.models.blueprint import Blueprint
@@ -120,13 +121,13 @@ def _columns(
             raise InputError(
                 f"{name} has {outputs} outputs, counted from 0, so there is no output {settings.output}."
             )
-        if settings.classes and settings.classes[-1].casefold() != classes[1].casefold():
+        if settings.classes and class_key(settings.classes[-1], classes) != classes[1].casefold():
             raise InputError(
                 f"One output is the logit of the positive class. Give --positive {settings.classes[-1]}."
             )
         say(f"Taking output {settings.output or 0} of {name} as {classes[1]}.")
         return [settings.output or 0]
-    order = [each.casefold() for each in blueprint.classes]
+    order = [class_key(each, classes) for each in blueprint.classes]
     if outputs != len(classes) or squash == "sigmoid":
         raise InputError(
             f"{name} has {outputs} outputs that are not one choice among {len(classes)} classes. Name the "

@@ -33,7 +33,8 @@ def write_tables(study: Study, lungs: LungMasks | None, probe: Probe | None, ext
     if probe is not None:
         tables["swap"] = pd.concat(swap_rows(probe, run) for run in study.runs)
     if external is not None:
-        tables["external_films"] = film_rows(external.films.test.sort_index(), ["film", "pseudonym"])
+        listed = film_rows(external.films.listing.table, ["film", "pseudonym"])  # as the report numbers sites
+        tables["external_films"] = listed[listed.index.isin(external.films.test.index)]
         tables["external_predictions"] = pd.concat(_predictions(external, run) for run in study.runs)
     if lungs is not None:
         focus = [
