@@ -32,6 +32,21 @@ permutations = 2
 """
 
 
+SLOWEST_FIRST = ["test_study.py", "test_remedies.py", "test_cluster.py", "test_audit.py", "test_models.py"]
+
+
+def pytest_collection_modifyitems(items):
+    """A worker takes a file at a time, so a slow file that starts late would leave the other idle."""
+    place = {name: rank for rank, name in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: place.get(item.path.name, len(place)))
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing it takes a third of a small study's time."""
+    monkeypatch.setattr("overread.api.write_report", lambda folder, *_: folder.read_results())
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

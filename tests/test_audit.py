@@ -146,6 +146,7 @@ def test_a_studys_weights_need_no_flags_and_are_never_tested_on_their_own_films(
     assert twins == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_models_in_memory_with_any_head_give_the_same_probabilities(finished, phantoms, tmp_path):
     model, blueprint = ov.load_model(finished / "weights/test_resnet-full-seed0.safetensors")
     before = copy.deepcopy(model.train().state_dict())
@@ -179,6 +180,7 @@ def test_models_in_memory_with_any_head_give_the_same_probabilities(finished, ph
     assert all(torch.equal(tensor, before[name]) for name, tensor in model.state_dict().items())
 
 
+@pytest.mark.usefixtures("no_report")
 def test_classes_of_a_table_of_ones_and_zeros_can_be_named_as_it_names_them(finished, phantoms, tmp_path):
     stored = pd.read_csv(finished / "tables/predictions.csv").query("run == 'test_resnet-full-seed0'")
     films = pd.read_csv(finished / "tables/films.csv").merge(stored[["film", "p_opacity"]])

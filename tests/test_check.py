@@ -43,6 +43,7 @@ def test_check_finds_planted_overlaps(cli, leaky, tmp_path):
     assert "98 images read; 1 check failed" in (tmp_path / "run/report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_study_never_trains_on_them(cli, study_arguments, leaky, tmp_path):
     cli(
         *study_arguments(

@@ -35,6 +35,7 @@ sys.addaudithook(guard)
 """
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cli, study_arguments, tmp_path):
     more = ("--depth", "partial,full", "--seeds", "1", "--set", "training.epochs=5", "--set", "device=cpu")
     command = [

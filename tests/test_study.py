@@ -166,6 +166,7 @@ def test_banked_training_gives_the_plain_loops_result(finished, phantoms, depth,
         assert torch.equal(tensor, start[name]) != name.startswith(tuple(trains)), name
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_run_does_not_depend_on_its_cohort_or_on_the_banks_budget(cli, study_arguments, finished, tmp_path):
     for depth, gigabytes in (("frozen", 1), ("partial", 0.0005)):
         cli(
@@ -179,6 +180,7 @@ def test_a_run_does_not_depend_on_its_cohort_or_on_the_banks_budget(cli, study_a
     )
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_study_killed_mid_epoch_resumes_to_the_same_results(cli, study_arguments, tmp_path, epochs_run):
     arguments = [str(each) for each in study_arguments(tmp_path / "killed", *LEAN)]
     assert (
@@ -199,6 +201,7 @@ def test_a_study_killed_mid_epoch_resumes_to_the_same_results(cli, study_argumen
 @pytest.mark.parametrize(
     ("fault", "status"), [(OSError(errno.ENOSPC, "No space left on device"), 1), (KeyboardInterrupt(), 130)]
 )
+@pytest.mark.usefixtures("no_report")
 def test_a_full_disk_or_ctrl_c_leaves_a_folder_that_resumes(
     cli, study_arguments, finished, tmp_path, monkeypatch, fault, status
 ):
@@ -217,6 +220,7 @@ def test_a_full_disk_or_ctrl_c_leaves_a_folder_that_resumes(
     assert same_weights(finished, tmp_path / "run", "test_resnet-partial-seed0")
 
 
+@pytest.mark.usefixtures("no_report")
 def test_the_reports_own_command_trains_nothing_and_more_seeds_train_only_themselves(
     cli, phantoms, finished_copy, epochs_run
 ):
@@ -234,6 +238,7 @@ def test_the_reports_own_command_trains_nothing_and_more_seeds_train_only_themse
     assert "of 1 runs" in cli(*full_training, "--dry-run")
 
 
+@pytest.mark.usefixtures("no_report")
 def test_changed_data_or_settings_never_reuse_a_result(cli, study_arguments, own_films, tmp_path, epochs_run):
     def rerun(*more):
         epochs_run.clear()
