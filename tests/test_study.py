@@ -65,7 +65,7 @@ def epochs_run(monkeypatch):
     seen, run_epoch = [], Trainer.run_epoch
 
     def noted(self, *arguments):
-        seen.append(arguments[-1])
+        seen.append(arguments[2])
         run_epoch(self, *arguments)
 
     monkeypatch.setattr(Trainer, "run_epoch", noted)
@@ -199,25 +199,33 @@ def test_a_study_killed_mid_epoch_resumes_to_the_same_results(cli, study_argumen
 
 
 @pytest.mark.parametrize(
-    ("fault", "status"), [(OSError(errno.ENOSPC, "No space left on device"), 1), (KeyboardInterrupt(), 130)]
+    ("fault", "status", "seconds", "saves", "place"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), 1, 300, 2, "after epoch 1"),
+        (KeyboardInterrupt(), 130, 0, 3, "in epoch 1"),
+        (KeyboardInterrupt(), 130, 0, 11, "in epoch 3"),
+    ],
 )
 @pytest.mark.usefixtures("no_report")
 def test_a_full_disk_or_ctrl_c_leaves_a_folder_that_resumes(
-    cli, study_arguments, finished, tmp_path, monkeypatch, fault, status
+    cli, study_arguments, finished, tmp_path, monkeypatch, fault, status, seconds, saves, place
 ):
     arguments, written = study_arguments(tmp_path / "run", *LEAN, "--depth", "partial"), []
 
-    def failing_the_second_time(tensors, path):
+    def failing_once(tensors, path):
         save_file(tensors, path)
         written.append(path)
-        if len(written) == 2:
+        if len(written) == saves:
             path.write_bytes(b"half a file")
             raise fault
 
-    monkeypatch.setattr("overread.study.train.save_tensors", failing_the_second_time)
+    monkeypatch.setattr("overread.training.trainer.SECONDS_AT_RISK", seconds)
+    monkeypatch.setattr("overread.study.train.save_tensors", failing_once)
     assert "the command to resume" in cli(*arguments, status=status)
-    assert "after epoch 1" in cli(*arguments)
+    assert place in cli(*arguments)
     assert same_weights(finished, tmp_path / "run", "test_resnet-partial-seed0")
+    (resumed,), straight = results_of(tmp_path / "run")["candidates"], results_of(finished)["candidates"][1]
+    assert resumed["runs"][0] == straight["runs"][0]
 
 
 @pytest.mark.usefixtures("no_report")

@@ -29,6 +29,18 @@ def torch_stream(*name: str | int) -> Iterator[None]:
         yield
 
 
+def random_state(device: torch.device) -> dict[str, Tensor]:
+    """Of the generators that `torch_stream` points, by kind of device."""
+    return {"cpu": torch.get_rng_state()} | {
+        kind: getattr(torch, kind).get_rng_state() for kind in ("cuda", "mps") if kind == device.type
+    }
+
+
+def set_random_state(states: dict[str, Tensor]) -> None:
+    for kind, state in states.items():
+        (torch if kind == "cpu" else getattr(torch, kind)).set_rng_state(state)
+
+
 @contextmanager
 def full_precision() -> Iterator[None]:
     """No autocast, and none of the TF32 that CUDA convolutions use by default."""

@@ -1,5 +1,6 @@
 """The training job: a cohort advances an epoch at a time, and each run keeps its own checkpoint."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,16 +76,13 @@ def _train(cohort: Cohort) -> None:
         validation = banks.examples(study.films.validation, None, cuts)
         examples = banks.examples(cohort.films, view, cuts)
         for run, trainer in due.items():
-            cut = cohort.banked[run]
-            trainer.run_epoch(
-                examples[cut], validation[cut], f"{run.name}, epoch {epoch + 1} of {run.recipe.epochs}"
-            )
+            cut, save = cohort.banked[run], partial(_save, trainer, _checkpoint(study, run))
+            description = f"{run.name}, epoch {epoch + 1} of {run.recipe.epochs}"
+            trainer.run_epoch(examples[cut], validation[cut], description, save)
             if trainer.finished:
                 _finish(study, run, *training.pop(run))
-                continue
-            with atomically(_checkpoint(study, run)) as draft:
-                save_tensors(trainer.state(), draft)
-                flush(draft)
+            else:
+                save()
         if view >= cohort.views_kept:
             banks.drop(cohort.films, view)
     remove(banks.folder)
@@ -92,6 +90,12 @@ def _train(cohort: Cohort) -> None:
 
 def _checkpoint(study: Study, run: Run) -> Path:
     return study.folder.scratch / "checkpoints" / f"{study.training_keys[run]}.safetensors"
+
+
+def _save(trainer: Trainer, checkpoint: Path) -> None:
+    with atomically(checkpoint) as draft:
+        save_tensors(trainer.state(), draft)
+        flush(draft)
 
 
 def _start(cohort: Cohort, run: Run) -> tuple[nn.Module, Trainer]:
@@ -104,7 +108,10 @@ def _start(cohort: Cohort, run: Run) -> tuple[nn.Module, Trainer]:
     trainer = Trainer(tail, run.recipe, run.seed, run.order)
     if (checkpoint := _checkpoint(cohort.study, run)).exists():
         trainer.restore({name: tensor.clone() for name, tensor in load_file(checkpoint).items()})
-        say(f"Resuming {run.name} after epoch {trainer.epochs_done}.")
+        place = (
+            f"in epoch {trainer.epochs_done + 1}" if trainer.steps else f"after epoch {trainer.epochs_done}"
+        )
+        say(f"Resuming {run.name} {place}.")
     return model, trainer
 
 

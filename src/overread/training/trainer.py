@@ -1,6 +1,7 @@
-"""One run's training, an epoch at a time, with a state that resumes exactly."""
+"""One run's training, an epoch at a time, with a state that resumes exactly from any step."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from overread.arrays import chunks
-from overread.devices import mixed_precision, read_ahead, torch_stream
+from overread.devices import mixed_precision, random_state, read_ahead, set_random_state, torch_stream
 from overread.errors import InputError
 from overread.models.backbones import DropoutLinear
 from overread.models.ensembles import AdpEnsemble, VotingEnsemble
@@ -24,6 +25,7 @@ from overread.training.recipe import Recipe
 STEP_DECAY = 0.7
 BOUNDS_EVERY, BOUNDS_RATE = 3, 1e-3
 BALANCING_BATCHES = 4
+SECONDS_AT_RISK = 300  # of a long epoch, between checkpoints
 IMPROVING = 0.01  # a fall in validation loss, as a share, that means training had further to go
 
 
@@ -55,6 +57,9 @@ class Trainer:
         self.validation_logits = torch.empty(0)
         self.activations: dict[str, Tensor] = {}  # by "epoch/place/layer"
         self.penalty_weight = torch.zeros(())  # λ of Right for the Right Reasons
+        # Of an unfinished epoch: each step's loss, and where the dropout's stream had got to.
+        self.steps: list[Tensor] = []
+        self.draws: dict[str, Tensor] = {}
 
         bounds = [model.log_lower, model.log_upper] if isinstance(model, HyperBatchEnsemble) else []
         heads = [
@@ -88,7 +93,14 @@ class Trainer:
     def still_improving(self) -> bool:
         return self.validation_loss[-1] < (1 - IMPROVING) * min(self.validation_loss[:-1], default=math.inf)
 
-    def run_epoch(self, training: Examples, validation: Examples, description: str = "Training") -> None:
+    def run_epoch(
+        self,
+        training: Examples,
+        validation: Examples,
+        description: str = "Training",
+        checkpoint: Callable[[], None] = lambda: None,
+    ) -> None:
+        """The next epoch, or the rest of it. `checkpoint` is called now and then, to save `state`."""
         epoch, recipe = self.epochs_done, self.recipe
         self._set_learning_rates(epoch)
         weight = None
@@ -97,14 +109,18 @@ class Trainer:
             weight = counts.sum() / (len(counts) * counts)
         order = stream("order", self.order, epoch).permutation(len(training.labels))
         batches, device = batches_of(order, recipe.batch_size), training.labels.device
-        steps: list[Tensor] = []
+        steps, left = self.steps, batches[len(self.steps) :]
         # On a CPU the fetching would only compete with the training.
-        fetched = (
-            map(training.fetch, batches) if device.type == "cpu" else read_ahead(training.fetch, batches)
-        )
+        fetched = map(training.fetch, left) if device.type == "cpu" else read_ahead(training.fetch, left)
         self.model.train()
         with torch_stream("dropout", self.seed, epoch):
-            for rows, inputs in zip(track(batches, description), fetched, strict=True):
+            set_random_state(self.draws)
+            saved = time.monotonic()
+            for rows, inputs in zip(track(left, description), fetched, strict=True):
+                if steps and time.monotonic() - saved >= SECONDS_AT_RISK:
+                    self.draws = random_state(device)
+                    checkpoint()
+                    saved = time.monotonic()
                 if training.masks and epoch == 0 and len(steps) == len(batches) // 2:
                     self._balance_penalty(training, batches[-BALANCING_BATCHES:], weight)
                 with mixed_precision(device):
@@ -117,13 +133,16 @@ class Trainer:
         self.training_loss.append(
             float(np.average(torch.stack(steps).tolist(), weights=list(map(len, batches))))
         )
+        self.steps, self.draws = [], {}
         self._validate(validation, weight)
 
     def state(self) -> dict[str, Tensor]:
         parts = {
             "model": self.model.state_dict(),
             # While the last epoch is the best, one copy of the weights serves for both.
-            "best": {} if self.best_epoch == self.epochs_done else self.best,
+            "best": self.best if self.steps or self.best_epoch != self.epochs_done else {},
+            "steps": {"losses": torch.stack(self.steps)} if self.steps else {},
+            "draws": self.draws,
             "activations": self.activations,
             "history": {
                 "losses": torch.tensor([self.training_loss, self.validation_loss], dtype=torch.float64),
@@ -146,6 +165,8 @@ class Trainer:
         self.best, self.activations = part("best") or part("model"), part("activations")
         self.training_loss, self.validation_loss = state["history:losses"].tolist()
         self.validation_logits, self.penalty_weight = state["history:logits"], state["history:penalty_weight"]
+        device = next(self.model.parameters()).device
+        self.steps, self.draws = [loss.to(device) for loss in part("steps").get("losses", [])], part("draws")
         for index, optimiser in enumerate(self.optimisers):
             parameters = [p for group in optimiser.param_groups for p in group["params"]]
             for key, saved in part(f"optimiser{index}").items():
