@@ -35,6 +35,11 @@ sys.addaudithook(guard)
 """
 
 
+def is_working(process):
+    with suppress(psutil.NoSuchProcess):
+        return "ray::_work" in " ".join(process.cmdline())
+
+
 @pytest.mark.usefixtures("no_report")
 def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cli, study_arguments, tmp_path):
     more = ("--depth", "partial,full", "--seeds", "1", "--set", "training.epochs=5", "--set", "device=cpu")
@@ -51,15 +56,22 @@ def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cl
     (tmp_path / "guard").mkdir()
     (tmp_path / "guard/sitecustomize.py").write_text(GUARD)
     environment = os.environ | TWO_WORKERS | {"PYTHONPATH": str(tmp_path / "guard"), "HF_HUB_OFFLINE": "1"}
-    log, addresses = tmp_path / "log", set()
+    log, addresses, workers = tmp_path / "log", set(), []
     with log.open("w") as output:
         driver = subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=output, stderr=output)
     try:
         while not list(tmp_path.glob("on-ray/scratch/checkpoints/*.safetensors")):
             assert driver.poll() is None, log.read_text()
             time.sleep(0.02)
-        processes = psutil.Process(driver.pid).children(recursive=True)
-        workers = [each for each in processes if "ray::_work" in " ".join(each.cmdline())]
+        deadline = time.monotonic() + 120
+        while len(workers) < 2:
+            assert driver.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, "Two jobs never ran at once."
+            processes = psutil.Process(driver.pid).children(recursive=True)
+            workers = list(filter(is_working, processes))
+            for worker in workers:
+                worker.suspend()  # so that it is still mid-job when the other starts
+            time.sleep(0.02)
         for process in [psutil.Process(driver.pid), *processes]:
             with suppress(psutil.NoSuchProcess):
                 addresses |= {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"}
@@ -67,9 +79,11 @@ def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cl
                     process.kill()
         assert driver.wait(200) == 0, log.read_text()
     finally:
-        driver.kill()
+        for process in [*workers, driver]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
-    assert workers
+    assert len(workers) == 2
     assert "Resuming" in log.read_text() or "worker died" in log.read_text()
     assert addresses
     assert all(ipaddress.ip_address(each.removeprefix("::ffff:")).is_loopback for each in addresses), (
