@@ -200,14 +200,21 @@ def test_voters_train_on_disjoint_films_and_predict_with_their_mean():
 
 
 @pytest.mark.parametrize(("arch", "optimiser"), [("hyper-ensemble", "adadelta"), ("cnn", "adam")])
-def test_a_restored_trainer_goes_on_exactly(arch, optimiser):
+@pytest.mark.parametrize("within_epoch", [False, True])
+def test_a_restored_trainer_goes_on_exactly(arch, optimiser, within_epoch, monkeypatch):
     def fresh():
         model = digit_model(arch)[0].to(memory_format=torch.channels_last)
         return trainer_of(model, 2, optimiser=optimiser, learning_rate=0.01, svcca=True)
 
-    straight, resumed = fresh(), fresh()
-    straight.run_epoch(digits(0, 200), digits(1400, 1500))
-    resumed.restore(copy.deepcopy(straight.state()))
+    def save():
+        states.append(copy.deepcopy(straight.state()))
+
+    monkeypatch.setattr("overread.training.trainer.SECONDS_AT_RISK", 0)
+    straight, resumed, states = fresh(), fresh(), []
+    straight.run_epoch(digits(0, 200), digits(1400, 1500), checkpoint=save)
+    save()
+    resumed.restore(states[len(states) // 2 if within_epoch else -1])
+    assert bool(resumed.steps) == within_epoch
     train(straight, 200), train(resumed, 200)
     assert straight.state().keys() == resumed.state().keys()
     assert all(torch.equal(tensor, resumed.state()[name]) for name, tensor in straight.state().items())

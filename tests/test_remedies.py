@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -182,6 +183,26 @@ def test_the_penalty_moves_a_model_off_a_cue_and_resumes_exactly():
 
     assert cue_weight(masks) < cue_weight(None) / 2
     assert cue_weight(masks, interrupted=True) == cue_weight(masks)
+
+
+def test_the_penalty_resumes_from_any_step_before_or_after_it_is_weighed(monkeypatch):
+    inputs, states = torch.randn(64, 2), []
+    examples = Examples(
+        lambda rows: inputs[rows], torch.arange(64) % 2, lambda rows: torch.tensor([1.0, 0.0])
+    )
+
+    def fresh():
+        return Trainer(nn.Sequential(nn.Dropout(), nn.Linear(2, 2)), Recipe(batch_size=8), 0, 0)
+
+    monkeypatch.setattr("overread.training.trainer.SECONDS_AT_RISK", 0)
+    straight = fresh()
+    straight.run_epoch(examples, examples, checkpoint=lambda: states.append(deepcopy(straight.state())))
+    assert {bool(state["history:penalty_weight"]) for state in states} == {False, True}
+    for state in states:
+        resumed = fresh()
+        resumed.restore(state)
+        resumed.run_epoch(examples, examples)
+        torch.testing.assert_close(resumed.state(), straight.state(), rtol=0, atol=0)
 
 
 def test_external_films_are_scored_less_those_that_the_study_used(marked, results, by_remedy):
