@@ -1,6 +1,7 @@
 """Class folders, with or without split folders above them."""
 
 import os
+import posixpath
 import re
 import unicodedata
 from collections import Counter
@@ -47,6 +48,11 @@ def image_files(root: Path) -> list[Path]:
 def stem_of(path: Path) -> str:
     """DICOM files are often named 1.2.840.113, whose last number is no ending."""
     return path.stem if path.suffix.lower() in SUFFIXES else path.name
+
+
+def typed_path(text: str) -> str:
+    """A path from a table's cell, written on any system, with forward slashes and no detours."""
+    return posixpath.normpath(text.replace("\\", "/"))
 
 
 def as_windows_sees(name: str) -> str:

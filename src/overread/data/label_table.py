@@ -1,13 +1,12 @@
 """A table of paths and labels, with optional patient, split, mask and metadata columns."""
 
-import posixpath
 from collections import defaultdict
 from itertools import filterfalse
 from pathlib import Path
 
 import pandas as pd
 
-from overread.data.folders import as_windows_sees, image_files, is_mask, stem_of
+from overread.data.folders import as_windows_sees, image_files, is_mask, stem_of, typed_path
 from overread.data.labels import BLANKS, as_classes, as_finding
 from overread.data.listing import SPLIT_NAMES, Listing
 from overread.data.metadata import EXTRA
@@ -73,7 +72,7 @@ def _locate(cells: pd.Series, source: Path, may_lack: bool) -> pd.Series:
             f"{source}, row {(cells == '').idxmax()}, has no path. Fill it in, or delete the row."
         )
     root = source.parent
-    paths = cells.str.replace("\\", "/").map(posixpath.normpath)
+    paths = cells.map(typed_path)
     absent = paths[[not (root / path).is_file() for path in paths]]
     if absent.empty:
         return paths

@@ -53,10 +53,10 @@ def estimate_cost(study: Study) -> Cost:
         cost.seconds += _training_seconds(cohort, links)
         cost.disk_bytes += len(cohort.runs) * sum(p.nbytes for p in cohort.chain.parameters())
         scratch = max(scratch, _scratch_bytes(cohort))
-    for runs, films in ((unevaluated(study), _films_tested(study)), (unprobed(study), _films_probed(study))):
-        for cohort, links in map(timed, testing_cohorts(runs)):
-            cuts = [testing_cut(cohort, run) for run in cohort.runs for _ in run.parts]
-            cost.seconds += films * (sum(links[: max(cuts)]) + sum(sum(links[cut:]) for cut in cuts))
+    readings = ((unevaluated(study), _films_tested(study)), (unprobed(study), _films_probed(study)))
+    to_read = [run for run in study.runs if any(run in runs for runs, _ in readings)]
+    for cohort, links in map(timed, testing_cohorts(to_read)):
+        cost.seconds += sum(films * _reading_seconds(cohort, links, runs) for runs, films in readings)
     for run in study.runs:
         if passes := _explaining_passes(study, run):
             cost.seconds += (
@@ -81,6 +81,12 @@ def _training_seconds(cohort: Cohort, links: list[float]) -> float:
         step = PENALISED_STEP if run.remedy == "rrr" else TRAINING_STEP
         seconds += sum(links[cut:]) * run.recipe.epochs * (step * len(cohort.films) + checks)
     return seconds
+
+
+def _reading_seconds(cohort: Cohort, links: list[float], among: list[Run]) -> float:
+    """For one film: the shared trunk once, then each tail."""
+    cuts = [testing_cut(cohort, run) for run in cohort.runs if run in among for _ in run.parts]
+    return sum(links[: max(cuts, default=0)]) + sum(sum(links[cut:]) for cut in cuts)
 
 
 def _scratch_bytes(cohort: Cohort) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from overread.data.classes import class_key
-from overread.data.folders import as_windows_sees, stem_of
+from overread.data.folders import as_windows_sees, stem_of, typed_path
 from overread.data.label_table import PATH_NAMES
 from overread.data.sheets import column, key_of, read_sheet
 from overread.errors import InputError
@@ -96,5 +96,5 @@ def _match(cells: pd.Series, paths: pd.Series) -> pd.Series:
 
 def _tails(path: str) -> list[tuple[str, ...]]:
     """Longest first."""
-    parts = as_windows_sees(posixpath.normpath(path.replace("\\", "/"))).split("/")
+    parts = as_windows_sees(typed_path(path)).split("/")
     return [tuple(parts[start:]) for start in range(len(parts))]

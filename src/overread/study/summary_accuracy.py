@@ -1,5 +1,6 @@
 """A candidate's accuracy on the test films, as it stands in the results."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,20 +20,19 @@ from overread.study.train import validation_of
 SUBGROUPS_SHOWN = 12  # of one field, commonest first
 
 
-def threshold_of(study: Study, run: Run) -> float:
-    """The log-odds above which a film is called positive, chosen on validation films alone."""
-    with safe_open(validation_of(study, run), "np") as file:
-        logits = file.get_tensor("logits")
-    return classification.youden_threshold(
-        log_odds(logits, 1), study.films.validation["target"].to_numpy() == 1
-    )
+def thresholds_of(study: Study, runs: Sequence[Run]) -> np.ndarray | None:
+    """For each run, the log-odds from which a film is called positive, chosen on validation films alone.
 
-
-def thresholds_of(study: Study, candidate: Candidate) -> np.ndarray | None:
-    """One for each seed. There are none past two classes, or without validation films."""
+    There are none past two classes, or without validation films.
+    """
     if len(study.films.classes) > 2 or study.films.validation.empty:
         return None
-    return np.array([threshold_of(study, run) for run in candidate.repeats])
+    positive, thresholds = study.films.validation["target"].to_numpy() == 1, []
+    for run in runs:
+        with safe_open(validation_of(study, run), "np") as file:
+            scores = log_odds(file.get_tensor("logits"), 1)
+        thresholds.append(classification.youden_threshold(scores, positive))
+    return np.array(thresholds)
 
 
 def summarise_accuracy(
@@ -65,7 +65,7 @@ def summarise_accuracy(
     if len(classes) == 2:
         positive, scores = labels == 1, np.stack([log_odds(each, 1) for each in logits])
         summary["roc"] = [classification.roc_points(each, positive) for each in scores]
-    if (thresholds := thresholds_of(study, candidate)) is not None:
+    if (thresholds := thresholds_of(study, candidate.repeats)) is not None:
         called = scores >= thresholds[:, None]
         summary["operating_point"] = {
             "thresholds": expit(thresholds).tolist(),

@@ -60,7 +60,7 @@ def _edits(probe: Probe, candidate: Candidate, stored: list[EditLogits]) -> dict
     study = probe.study
     films = study.films.test.iloc[np.r_[probe.detail.p, probe.detail.q]]
     labels, patients = films["target"].to_numpy(), Resampling(films["group"].to_numpy())
-    thresholds = thresholds_of(study, candidate)
+    thresholds = thresholds_of(study, candidate.repeats)
 
     def edited(name: str) -> np.ndarray:
         return np.stack([np.concatenate(each[name][:, : len(probe.detail)]) for each in stored])

@@ -18,7 +18,7 @@ from overread.study.grid import Run
 from overread.study.lung_masks import LungMasks
 from overread.study.probe import Probe
 from overread.study.store import atomically
-from overread.study.summary_accuracy import threshold_of
+from overread.study.summary_accuracy import thresholds_of
 from overread.study.summary_probes import swap_rows
 
 TABLES = ("films", "predictions", "focus", "swap", "duplicates", "external_films", "external_predictions")
@@ -97,5 +97,6 @@ def _predictions(study: Study, run: Run) -> pd.DataFrame:
     columns |= {f"p_{name}": probabilities[:, index] for index, name in enumerate(classes)}
     if len(classes) == 2:
         columns["log_odds"] = log_odds(logits, 1)
-        columns["threshold"] = expit(threshold_of(study, run)) if len(study.films.validation) else np.nan
+        thresholds = thresholds_of(study, [run])
+        columns["threshold"] = np.nan if thresholds is None else expit(thresholds[0])
     return pd.DataFrame(columns)
