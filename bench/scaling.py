@@ -18,14 +18,17 @@ STUDY = ["--arch", "resnet18", "--depth", "frozen", *(f"--set={each}" for each i
 
 
 def write_copies(kermany, root, copies):
-    """Each copy is turned and shifted its own way, and is a patient of its own."""
+    """Each copy is turned, shifted and cropped its own way, and is a patient of its own."""
     for row, film in list_films(kermany).table.iterrows():
         image, folder = Image.open(kermany / film["path"]), root / film["split"] / film["label"]
         folder.mkdir(parents=True, exist_ok=True)
         for copy in range(copies):
-            shift = tuple(stream("copy", row, copy).uniform(-8, 8, 2))
-            turn = 3 * ((copy + 5) % 10 - 5)
-            image.rotate(turn, Image.Resampling.BILINEAR, translate=shift).save(folder / f"{row}-{copy}.jpg")
+            chance = stream("copy", row, copy)
+            turn, shift = 3 * ((copy + 5) % 10 - 5), tuple(chance.uniform(-8, 8, 2))
+            # Kermany holds some films twice, and a shift alone can leave their copies alike.
+            near, far = chance.uniform(0, 0.1, (2, 2)) * image.size
+            turned = image.rotate(turn, Image.Resampling.BILINEAR, translate=shift)
+            turned.resize(image.size, box=(*near, *(image.size - far))).save(folder / f"{row}-{copy}.jpg")
 
 
 def measure(kermany, copies):
