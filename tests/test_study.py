@@ -408,6 +408,7 @@ def test_the_depth_reproduction_sets_our_figures_beside_the_papers(cli, phantoms
     assert re.search(r"B less C +opacity .* 14.3, < 0.001, 1.21", printed)
     share = full["focus"]["deep_shap"]["lung_share"]["value"]
     assert re.search(rf"C, full +{share:.2f} .* at the borders\n", printed)
+    assert f"full {full['recipe']['epochs']} (the paper's: 50)" in printed
     reversed_depths = ["--set", "depth=full,partial,frozen"]
     again = cli("reproduce", "depth", phantoms / "films", "--out", finished_copy, *same, *reversed_depths)
     assert again[again.index("Table II") : again.index("The paper has")] in printed

@@ -6,6 +6,7 @@ from overread.report.wording import aligned, number, p_value, with_span
 from overread.study.folder import Results, Summary
 
 LETTERS = {"frozen": "A", "partial": "B", "full": "C"}
+EPOCHS = {"A": 30, "B": 40, "C": 50}
 # Accuracy, recall of normal and of pneumonia, AUC.
 METRICS = {"A": (0.800, 0.53, 0.96, None), "B": (0.864, 0.67, 0.98, 0.960), "C": (0.893, 0.77, 0.96, 0.961)}
 CONFUSION = {"A": (124, 110, 14, 376), "B": (156, 78, 7, 383), "C": (181, 53, 14, 376)}
@@ -127,11 +128,24 @@ def collapse(results: Results) -> str:
     return (
         "The paper has Grad-CAM's lung share about 0.3 lower after full fine-tuning than after partial. "
         f"Here it is {direction} by "
-        f"{with_span(row['difference'], '.2f')}.{caveat}"
+        f"{with_span(row['difference'], '.3f')}.{caveat}"
     )
+
+
+def budget(results: Results) -> str:
+    """What a reader must know before weighing our figures against the paper's."""
+    ours = ", ".join(
+        f"{each['depth']} {each['recipe']['epochs']} (the paper's: {EPOCHS[letter]})"
+        for letter, each in models(results).items()
+    )
+    return f"Most epochs allowed: {ours}."
 
 
 def as_text(results: Results) -> str:
     return "\n\n".join(
-        [*(f"{title}\n{aligned(rows)}" for title, rows in tables(results).items()), collapse(results)]
+        [
+            *(f"{title}\n{aligned(rows)}" for title, rows in tables(results).items()),
+            collapse(results),
+            budget(results),
+        ]
     )
