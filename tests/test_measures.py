@@ -14,7 +14,7 @@ import overread as ov
 from overread.measures import agreement, classification
 from overread.measures.focus import other_films
 from overread.measures.hypotheses import holm, welch
-from overread.measures.intervals import Resampling, jackknife_twins
+from overread.measures.intervals import UNDEFINED, Resampling, jackknife_twins
 
 
 @pytest.fixture
@@ -138,6 +138,15 @@ def test_with_no_film_noise_the_interval_is_students_over_seeds():
     seeds, patients = np.array([0.2, 0.5, 0.6]), Resampling(np.arange(30))
     estimate = patients.estimate(patients.mean(np.repeat(seeds[:, None], 30, axis=1)))
     assert (estimate.low, estimate.high) == pytest.approx(stats.ttest_1samp(seeds, 0).confidence_interval())
+
+
+def test_an_interval_stops_where_its_measure_does():
+    seeds, patients = np.array([0.90, 0.91, 0.99]), Resampling(np.arange(30))
+    estimate = patients.estimate(patients.mean(np.repeat(seeds[:, None], 30, axis=1))).within(0, 1)
+    low, high = stats.ttest_1samp(seeds, 0).confidence_interval()
+    assert high > 1
+    assert (estimate.low, estimate.high) == pytest.approx((low, 1))
+    assert np.isnan(UNDEFINED.within(0, 1).high)
 
 
 def test_a_perfect_score_is_not_certain():

@@ -68,6 +68,7 @@ LIKENESS: dict[str, tuple[Callable[..., np.ndarray], Callable[..., np.ndarray]]]
     "ssim": (np.asarray, ssim),
     "top_overlap": (top_pixels, overlap),
 }
+RANGES = {"rank_correlation": (-1, 1), "ssim": (-1, 1), "top_overlap": (0, 1)}
 
 
 def likeness(first: np.ndarray, second: np.ndarray, partner: np.ndarray) -> dict[str, np.ndarray]:

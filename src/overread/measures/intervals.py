@@ -7,7 +7,7 @@ make equal models look different far too often.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -28,6 +28,11 @@ class Estimate:
     high: float
     per_seed: tuple[float, ...]
     p: float = math.nan
+
+    def within(self, lowest: float, highest: float) -> "Estimate":
+        """Cut to what the measure can be, which costs no coverage. A few seeds can reach past that."""
+        low, high = np.clip([self.low, self.high], lowest, highest).tolist()
+        return replace(self, low=low, high=high)
 
 
 UNDEFINED = Estimate(math.nan, math.nan, math.nan, ())

@@ -21,6 +21,7 @@ MEASURES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "lung_share": lung_share,
     "lift": lift,
 }
+RANGES = {"iolar": (0, np.inf), "lung_share": (0, 1), "lift": (0, np.inf)}
 FILMS_AT_ONCE = 32
 
 

@@ -58,8 +58,11 @@ def summarise_ratings(folder: RunFolder, sheets: Sequence[Path]) -> Ratings:
     return Ratings(
         len(sheets),
         len(cases),
-        {name: resampling.estimate(models[name]) for name in ranked},
-        {(a, b): resampling.estimate(models[a] - models[b]) for a, b in combinations(ranked, 2)},
+        {name: resampling.estimate(models[name]).within(LOWEST, HIGHEST) for name in ranked},
+        {
+            (a, b): resampling.estimate(models[a] - models[b]).within(LOWEST - HIGHEST, HIGHEST - LOWEST)
+            for a, b in combinations(ranked, 2)
+        },
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from overread.data.splits import sample
-from overread.measures.agreement import likeness
+from overread.measures.agreement import RANGES, likeness
 from overread.measures.intervals import Resampling, ratio
 from overread.study.abilities import methods_of
 from overread.study.attribute import attribute
@@ -48,9 +48,10 @@ def summarise_agreement(study: Study, candidate: Candidate) -> list[dict[str, An
     patients, rows = Resampling(films["group"].to_numpy()), []
     for first, second in combinations(methods_of(study, candidate.repeats[0]), 2):
         per_run = [_agreement(study, run, films, first, second) for run in candidate.repeats]
+        means = {name: patients.mean(np.array([each[name] for each in per_run])) for name in per_run[0]}
         estimates = {
-            name: patients.estimate(patients.mean(np.array([each[name] for each in per_run])))
-            for name in per_run[0]
+            name: patients.estimate(replicates).within(*RANGES[name.removeprefix("other_film_")])
+            for name, replicates in means.items()
         }
         rows.append({"first": first, "second": second} | estimates)
     return rows

@@ -10,7 +10,7 @@ from overread.measures.hypotheses import welch
 from overread.measures.intervals import Resampling
 from overread.study.abilities import with_grad_cam
 from overread.study.context import Study
-from overread.study.focus import MEASURES, focus_of
+from overread.study.focus import MEASURES, RANGES, focus_of
 from overread.study.grid import Candidate
 from overread.study.lung_masks import LungMasks
 from overread.study.maps import films_of
@@ -32,7 +32,8 @@ def summarise_focus(
 
     def means(among: np.ndarray) -> dict[str, Any]:
         summary: dict[str, Any] = {
-            name: patients.estimate(patients.mean(column(name), among)) for name in MEASURES
+            name: patients.estimate(patients.mean(column(name), among)).within(*RANGES[name])
+            for name in MEASURES
         }
         for baseline in ("flat", "blob", "other_film"):
             summary[baseline] = {

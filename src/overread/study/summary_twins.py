@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import pearsonr
 
-from overread.measures.agreement import LIKENESS
+from overread.measures.agreement import LIKENESS, RANGES
 from overread.measures.intervals import UNDEFINED, Estimate, Resampling, jackknife_twins, ratio
 from overread.measures.separability import permutation_p, separability_of
 from overread.progress import track
@@ -66,13 +66,13 @@ def _consistency(study: Study, runs: list[Run], method: Method) -> dict[str, Any
         ],
     }
     for name in LIKENESS:
-        summary[name] = over_twins(patients.mean(stacked(name)))
+        summary[name] = over_twins(patients.mean(stacked(name))).within(*RANGES[name])
         summary[f"other_film_{name}"] = patients.mean(stacked(f"other_film_{name}"))[:, 0].mean()
     same, other = (
         patients.mean(stacked("rank_correlation")),
         patients.mean(stacked("other_film_rank_correlation")),
     )
-    summary["agreement_beyond_chance"] = over_twins(ratio(same - other, 1 - other))
+    summary["agreement_beyond_chance"] = over_twins(ratio(same - other, 1 - other)).within(-math.inf, 1)
     return summary
 
 
