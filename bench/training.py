@@ -2,7 +2,6 @@
 
 import copy
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import timm
@@ -14,7 +13,6 @@ from torchvision.transforms import v2
 from overread.cli.allocator import keep_freed_memory
 from overread.data.phantoms import write_phantoms
 from overread.study.cohorts import training_cohorts
-from overread.study.films import decoded
 from overread.study.folder import RunFolder
 from overread.study.plan import Sources, plan_study
 from overread.study.spec import load_spec
@@ -51,7 +49,6 @@ def run():
         flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
         flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
         study = plan_study(load_spec("paper", flags=flags), Sources(root / "films"), RunFolder(root / "run"))
-        study = replace(study, pixels_file=decoded(study.listed, study.spec, study.store)[1])
         model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()
         data = [
             read(films)

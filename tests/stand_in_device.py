@@ -84,6 +84,7 @@ torch.__future__.set_swap_module_params_on_conversion(True)  # assigning .data w
 if __name__ == "__main__":
     import overread.devices
 
+    assert overread.devices.self_test(DEVICE) == ""
     overread.devices.choose_device = lambda name="auto": DEVICE
 
     import overread.__main__

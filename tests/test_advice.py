@@ -6,12 +6,12 @@ import pytest
 from overread.measures.intervals import Estimate, Resampling
 from overread.study.advice import recommend
 from overread.study.comparisons import compare
-from overread.study.findings import RULES, Finding, findings_of
+from overread.study.findings import DATA_RULES, RULES, Finding, Grounds, findings_of
 
 PATIENTS = Resampling(np.arange(100))
 
 
-def advise(improving=(), statuses=None, seeds=3, **levels):
+def advise(improving=(), statuses=None, seeds=3, data=None, **levels):
     rng = np.random.default_rng(0)
     replicates = {
         name: {
@@ -23,7 +23,8 @@ def advise(improving=(), statuses=None, seeds=3, **levels):
     findings = {
         name: {key: Finding((statuses or {}).get((name, key), "pass")) for key in RULES} for name in levels
     }
-    advice = recommend(findings, compare(replicates, set(improving), PATIENTS))
+    checks = {key: Finding((data or {}).get(key, "pass")) for key in DATA_RULES}
+    advice = recommend(findings, compare(replicates, set(improving), PATIENTS), checks)
     return advice["verdict"], advice["candidate"]
 
 
@@ -61,6 +62,31 @@ def test_a_model_cleared_of_shortcuts_beats_a_more_accurate_one_in_doubt():
     assert advise(statuses={("full", "shortcut"): "inconclusive"}, **levels) == ("recommended", "frozen")
 
 
+@pytest.mark.parametrize(
+    ("key", "status"),
+    [
+        ("discrimination", "inconclusive"),
+        ("shortcut", "inconclusive"),
+        ("shortcut", "not run"),
+        ("external", "inconclusive"),
+    ],
+)
+def test_nothing_is_recommended_while_a_deciding_finding_is_unsettled(key, status):
+    levels = {"frozen": (0.90, 0.4), "full": (0.99, 0.4)}
+    assert advise(statuses={(name, key): status for name in levels}, **levels) == ("unsettled", None)
+    assert advise(statuses={("full", key): status}, full=levels["full"]) == ("unsettled", None)
+
+
+@pytest.mark.parametrize("data", [{"separation": "inconclusive"}, {"separation": "fail"}, {"films": "fail"}])
+def test_nor_on_data_that_is_in_doubt(data):
+    assert advise(data=data, full=(0.99, 0.4)) == ("unsettled", None)
+
+
+def test_no_external_films_and_unsettled_lesser_findings_do_not_stand_in_the_way():
+    statuses = {("full", "external"): "not run", ("full", "handling"): "inconclusive"}
+    assert advise(statuses=statuses, full=(0.99, 0.4)) == ("only candidate", "full")
+
+
 def test_other_findings_only_break_ties():
     failing = {("frozen", "handling"): "fail"}
     assert advise(statuses=failing, frozen=(0.95, 0.4), full=(0.95, 0.4)) == ("recommended", "full")
@@ -71,9 +97,21 @@ def around(value, reach=0.05):
     return Estimate(value, value - reach, value + reach, (value,))
 
 
+def elsewhere(auc=0.9, drop=0.0, sensitivity=0.9):
+    return {
+        "auc": around(auc),
+        "auc_drop": around(drop),
+        "patients": 50,
+        "odd_films_scored": 0,
+        "rates": {"specificity": around(0.9), "sensitivity": around(sensitivity)},
+        "rate_drops": {"specificity": around(0), "sensitivity": around(0.9 - sensitivity)},
+    }
+
+
 BARE = {
     "auc": around(0.9),
     "still_improving": False,
+    "remedy": "none",
     "focus": {},
     "consistency": [],
     "quality": {"grad_cam": {}},
@@ -94,11 +132,11 @@ BARE = {
 )
 def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expected):
     twins = [
-        {"method": "grad_cam", "twins": 3, "films": films, "agreement_beyond_chance": around(each)}
+        {"method": "grad_cam", "twins": 3, "patients": films, "agreement_beyond_chance": around(each)}
         for each in (0.9, agreement)
     ]
-    focus = {"grad_cam": {"lift": around(lift), "scored": films, "share_over_other_film": around(own_gain)}}
-    findings = findings_of(BARE | {"auc": around(auc), "focus": focus, "consistency": twins}, films)
+    focus = {"grad_cam": {"lift": around(lift), "patients": films, "share_over_other_film": around(own_gain)}}
+    findings = findings_of(BARE | {"auc": around(auc), "focus": focus, "consistency": twins}, Grounds(films))
     assert [findings[key].status for key in ("discrimination", "lung_focus", "twin_agreement")] == expected
     assert {findings[key].status for key in ("shortcut", "handling", "external")} == {"not run"}
 
@@ -109,6 +147,8 @@ def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expe
         ([0.5], 100, "fail"),
         ([0.0], 100, "pass"),
         ([-1.4], 100, "fail"),
+        ([0.06], 100, "inconclusive"),
+        ([-0.06], 100, "inconclusive"),
         ([0.5], 19, "inconclusive"),
         ([np.nan], 100, "inconclusive"),
         ([0.2, 0.9, 0.0], 100, "fail"),
@@ -118,12 +158,13 @@ def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expe
 )
 def test_the_shortcut_finding_judges_each_seed_alone(shares, pairs, expected):
     probes = {
-        "pairs": pairs,
+        "couples": pairs,
+        "capped": False,
         "outside_share": around(np.mean(shares), 1),
         "by_seed": list(map(around, shares)),
         "detail": None,
     }
-    assert findings_of(BARE | {"probes": probes}, 200)["shortcut"].status == expected
+    assert findings_of(BARE | {"probes": probes}, Grounds(100))["shortcut"].status == expected
 
 
 @pytest.mark.parametrize(
@@ -138,13 +179,13 @@ def test_the_shortcut_finding_judges_each_seed_alone(shares, pairs, expected):
 def test_handling_and_external_findings_follow_their_rules(changed, auc, drop, expected):
     edits = {"mild": {"calls_changed": around(0.01)}, "worst": {"calls_changed": around(changed)}}
     probes = {
-        "pairs": 50,
+        "couples": 50,
         "outside_share": around(0),
         "by_seed": [around(0)],
-        "detail": {"films": 80, "handling": edits},
+        "detail": {"couples": 40, "handling": edits},
     }
-    external = {"auc": around(auc), "auc_drop": around(drop), "films": 100}
-    findings = findings_of(BARE | {"probes": probes, "external": external}, 200)
+    external = elsewhere(auc, drop)
+    findings = findings_of(BARE | {"probes": probes, "external": external}, Grounds(100))
     assert (findings["handling"].status, findings["external"].status) == (expected, expected)
 
 
@@ -155,12 +196,41 @@ def test_twins_must_agree_better_than_a_model_that_learned_nothing(shuffled, map
     row = {
         "method": "deep_shap",
         "twins": 3,
-        "films": 50,
+        "patients": 50,
         "agreement_beyond_chance": around(0.9),
         "rank_correlation": around(0.985),
     }
     quality = {"deep_shap": {"shuffled_correlation": {"mean": shuffled, "maps": maps}}}
     assert (
-        findings_of(BARE | {"consistency": [row], "quality": quality}, 50)["twin_agreement"].status
+        findings_of(BARE | {"consistency": [row], "quality": quality}, Grounds(50))["twin_agreement"].status
         == expected
     )
+
+
+@pytest.mark.parametrize(
+    ("sensitivity", "expected"), [(0.2, "fail"), (0.65, "fail"), (0.75, "inconclusive"), (0.88, "pass")]
+)
+def test_a_threshold_must_carry_over_to_the_external_films(sensitivity, expected):
+    finding = findings_of(BARE | {"external": elsewhere(sensitivity=sensitivity)}, Grounds(100))["external"]
+    assert finding.status == expected
+    assert f"sensitivity is {sensitivity:.0%}" in finding.note
+
+
+CLEAN_PROBES = {"couples": 50, "outside_share": around(0), "by_seed": [around(0)], "detail": None}
+
+
+@pytest.mark.parametrize(
+    ("remedy", "external", "usable", "expected"),
+    [
+        ("none", None, 1, "pass"),
+        ("none", None, 0.5, "inconclusive"),
+        ("swap", None, 1, "inconclusive"),
+        ("rrr", elsewhere(drop=0.1), 1, "inconclusive"),
+        ("swap", elsewhere(), 1, "pass"),
+    ],
+)
+def test_the_swap_alone_clears_no_model_that_was_trained_for_it_nor_one_with_few_masks(
+    remedy, external, usable, expected
+):
+    candidate = BARE | {"probes": CLEAN_PROBES, "remedy": remedy, "external": external}
+    assert findings_of(candidate, Grounds(100, usable))["shortcut"].status == expected

@@ -21,8 +21,8 @@ def sent(finished):
 
 @pytest.fixture
 def depths(finished):
-    cases = json.loads((finished / "results.json").read_text())["blinded"]["cases"]
-    return [name.split("-")[-1] for case in cases for name in case["models"]]
+    (key,) = (finished / "blinded").iterdir()
+    return [each["model"].split("-")[-1] for each in json.loads(key.read_text())["maps"]]
 
 
 @pytest.fixture
@@ -35,6 +35,10 @@ def test_what_is_sent_names_no_model_and_has_no_steady_order(sent, depths):
     assert not re.search("resnet|frozen|partial|full|film-0", page + (sent / "ratings.csv").read_text())
     assert re.findall(r"<figcaption>(M[^<]*)", page) == pd.read_csv(sent / "ratings.csv")["map"].tolist()
     assert set(depths[::3]) == set(TRUST)
+
+
+def test_the_results_do_not_hold_the_key(finished):
+    assert "resnet" not in json.dumps(json.loads((finished / "results.json").read_text())["blinded"])
 
 
 def test_a_readers_ratings_are_never_overwritten(cli, finished, sent):

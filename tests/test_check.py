@@ -85,3 +85,46 @@ def test_kermanys_originals_leak_through_their_headers(cli, real_data, tmp_path)
     finding = checks_of(tmp_path / "run")["findings"]["headers"]
     assert finding["status"] == "fail"
     assert "JPEG quality" in finding["note"]
+
+
+@pytest.fixture
+def table_with(phantoms, tmp_path):
+    def table(**columns):
+        paths = sorted((phantoms / "films").rglob("*.png"))
+        labels = np.array([path.parent.name for path in paths])
+        values = {
+            name: [make(place, label == "opacity") for place, label in enumerate(labels)]
+            for name, make in columns.items()
+        }
+        pd.DataFrame({"path": paths, "label": labels} | values).to_csv(tmp_path / "table.csv", index=False)
+        return tmp_path / "table.csv"
+
+    return table
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda place, ill: 60 + 20 * ill + place / 10,
+        lambda place, ill: f"{95 + 20 * ill + place / 10:.1f} kV".replace(".", ","),
+        lambda place, ill: f"{1 + place % 28}/{1 + place // 28}/{2019 + ill}",
+        lambda place, ill: f"ACC{ill:d}{place:04}",
+    ],
+    ids=["numbers", "with units", "dates", "serial codes"],
+)
+def test_a_column_whose_order_separates_the_classes_fails_and_is_never_printed(
+    cli, table_with, tmp_path, value
+):
+    cli("check", table_with(extra=value), "--column", "metadata=extra", "--out", tmp_path / "run")
+    finding = checks_of(tmp_path / "run")["findings"]["headers"]
+    assert finding["status"] == "fail"
+    assert finding["estimate"]["value"] > 0.97
+
+
+def test_no_check_failed_and_status_0_each_need_every_check_settled(cli, table_with, tmp_path):
+    words = ("check", table_with(), "--out", tmp_path / "run", "--strict")
+    printed = cli(*words, status=4)
+    assert "1 check is not settled" in printed
+    assert "--one-film-per-patient" in printed
+    assert "no check failed" not in cli(*words, "--accept-unsettled")
+    assert "no check failed" in cli(*words, "--one-film-per-patient")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -102,12 +103,19 @@ def test_a_cluster_gives_the_in_process_results_though_its_workers_are_killed(cl
         ([{"CPU": 2}], "auto", "cpu", (0, 1)),
         ([{"CPU": 64}, {"CPU": 16, "GPU": 8}], "auto", "cuda", (1, 2)),
         ([{"CPU": 16, "GPU": 1}], "cpu", "cpu", (0, 4)),
+        ([{"CPU": 8, "GPU": 1}], "auto", "cpu", (0, 4)),  # a Mac
     ],
 )
 def test_a_job_gets_a_gpu_where_there_are_gpus(nodes, asked, device, needs):
     class Ray:
         def nodes(self):
             return [{"Alive": True, "Resources": each} for each in nodes]
+
+        def remote(self, **needs):
+            return lambda function: SimpleNamespace(remote=lambda: device == "cuda")
+
+        def get(self, answer):
+            return answer
 
     cluster = Cluster(Ray(), asked)
     assert (cluster.device, cluster.needs["num_gpus"], cluster.needs["num_cpus"]) == (device, *needs)

@@ -18,6 +18,7 @@ import overread as ov
 from overread.data.reading import Reading
 from overread.data.sources import list_films
 from overread.study.reproductions import reproduction_spec
+from overread.study.spec import load_spec
 
 LEAN = ("--seeds", "1", "--depth", "frozen", "--set", "explain.films_per_class=0")
 NIH_HEADER = "Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position,OriginalImage[Width,Height],OriginalImagePixelSpacing[x,y]"  # noqa: E501
@@ -139,7 +140,7 @@ def test_medmnist_is_read_as_it_is(tmp_path):
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [(np.zeros((2, 14)), "28 labels for 2 images"), (np.array([{}, {}]), "allow_pickle")],
+    [(np.zeros((2, 3)), "6 labels for 2 images"), (np.array([{}, {}]), "allow_pickle")],
 )
 def test_medmnist_with_many_labels_or_objects_is_refused(tmp_path, labels, message):
     with pytest.raises(ov.InputError, match=message):
@@ -195,3 +196,80 @@ def test_offline_gives_a_clear_error(publisher, cli):
         silent.bind(("127.0.0.1", 0))
         INFO["pneumoniamnist"]["url_224"] = f"http://127.0.0.1:{silent.getsockname()[1]}/films.npz"
         assert "could not be downloaded" in cli("check", "pneumoniamnist", "--out", "run", status=2)
+
+
+def test_chestmnist_gives_one_of_its_findings(tmp_path):
+    labels = np.zeros((3, 14), np.uint8)
+    labels[0, 3], labels[2, [2, 6]] = 1, 1
+    arrays = {f"{part}_labels": labels for part in ("train", "val", "test")}
+    images = np.arange(3, dtype=np.uint8)[:, None, None].repeat(8, 1).repeat(8, 2)
+    path = write_npz(
+        tmp_path / "chestmnist.npz", **arrays, **{name.replace("labels", "images"): images for name in arrays}
+    )
+    listing = list_films(path, Reading(finding="Pneumonia"))
+    assert listing.table["label"].tolist() == ["No pneumonia", "pneumonia"] * 3
+    assert [round(255 * listing.read(row).mean()) for row in listing.table.index] == [1, 2] * 3
+
+
+@pytest.mark.parametrize("table", ["Data_Entry_2017.csv", "sample_labels.csv"])
+def test_nih_as_kaggle_and_the_mirrors_hold_it(tmp_path, table):
+    rows = [
+        f"0000000{n}_000.png,{'Edema|Mass' if n % 2 else 'No Finding'},0,{n},050Y,F,PA,1,1,1,1"
+        for n in range(4)
+    ]
+    (tmp_path / table).write_text("\n".join([NIH_HEADER, *rows]))
+    (tmp_path / f"{table}.zip").write_bytes(b"PK")
+    (tmp_path / "test_list_NIH.txt").write_text("00000002_000.png\n00000003_000.png\n")
+    for number in range(4):
+        draw(tmp_path / f"sample/images/0000000{number}_000.png", number, False)
+    found = list_films(tmp_path, Reading(finding="edema")).table
+    assert found["label"].tolist() == ["No Edema", "Edema"] * 2
+    assert found["split"].tolist() == ["train", "train", "test", "test"]
+
+
+def test_chexpert_in_its_batches_with_its_test_labels(tmp_path):
+    first, findings = tmp_path / "CheXpert-v1.0 batch 1 (validate & csv)", "No Finding,Edema"
+    homes = {
+        1: "CheXpert-v1.0 batch 2 (train 1)",
+        2: "CheXpert-v1.0 batch 3 (train 2)",
+        3: f"{first.name}/valid",
+        4: "test",
+    }
+    for number, home in homes.items():
+        for view in ("view1_frontal", "view2_lateral"):
+            draw(tmp_path / f"{home}/patient0000{number}/study1/{view}.jpg", number, False)
+
+    def row(split, number, rest, view="view1_frontal"):
+        return f"CheXpert-v1.0/{split}/patient0000{number}/study1/{view}.jpg,{rest}\n"
+
+    header = f"Path,Sex,Age,Frontal/Lateral,AP/PA,{findings}\n"
+    (first / "train.csv").write_text(
+        header + row("train", 1, "Male,5,Frontal,AP,1.0,") + row("train", 2, "Male,5,Frontal,AP,,1.0")
+    )
+    (first / "valid.csv").write_text(header + row("valid", 3, "Male,5,Frontal,AP,0.0,1.0"))
+    (tmp_path / "test_labels.csv").write_text(
+        f"Path,{findings}\n" + row("test", 4, "0,1") + row("test", 4, "0,1", "view2_lateral")
+    )
+    listing = list_films(tmp_path, Reading(finding="Edema"))
+    assert listing.table[["label", "split"]].to_numpy().tolist() == [
+        ["No Edema", "train"],
+        ["Edema", "train"],
+        ["Edema", "validation"],
+        ["Edema", "test"],
+    ]
+    assert listing.left_out == {"view is not frontal": 1}
+
+
+def test_mimic_films_with_no_view_are_counted_and_no_finding_is_negative(tmp_path):
+    write_mimic(tmp_path, 14, 14)
+    for name, column, row, value in (
+        ("metadata", "ViewPosition", 0, ""),
+        ("chexpert", "No Finding", 5, "1.0"),
+    ):
+        table = pd.read_csv(path := tmp_path / f"mimic-cxr-2.0.0-{name}.csv", dtype=str)
+        table.loc[row, column] = value
+        table.to_csv(path, index=False)
+    listing = list_films(tmp_path, Reading(finding="Edema"))
+    assert listing.left_out["view is not given"] == 1
+    assert listing.table["label"].tolist() == ["No Edema", "Edema", "No Edema", "No Edema"]
+    assert len(list_films(tmp_path, load_spec("edema").data).table) == 8

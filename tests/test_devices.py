@@ -1,6 +1,7 @@
 """The parts of the GPU path that a CPU can run."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -11,6 +12,8 @@ import pytest
 import torch
 from torch import nn
 
+import overread as ov
+from overread import devices
 from overread.devices import read_ahead
 from overread.training.recipe import Recipe
 from overread.training.trainer import Examples, Trainer
@@ -65,3 +68,93 @@ def test_mixed_precision_trains_as_float32_does_and_validates_in_float32(monkeyp
     assert mixed.training_loss != exact.training_loss
     assert mixed.validation_loss == pytest.approx(exact.validation_loss, rel=0.02)
     assert mixed.validation_logits.dtype == torch.float32
+
+
+def test_a_card_that_cannot_start_is_never_touched(monkeypatch):
+    def too_old(*_):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in ("get_rng_state", "manual_seed", "manual_seed_all"):
+        monkeypatch.setattr(torch.cuda, name, too_old)
+    before = torch.get_rng_state()
+    draws = []
+    for _ in range(2):
+        with devices.torch_stream("any"):
+            draws.append(torch.rand(1))
+    assert draws[0] == draws[1]
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(("behaviour", "chosen"), [("right", "mps"), ("wrong", "cpu"), ("aborts", "cpu")])
+def test_auto_takes_a_gpu_only_if_it_agrees_with_the_cpu(monkeypatch, behaviour, chosen):
+    step = devices._training_step
+
+    def faked(device):
+        found = step(devices.CPU)
+        if device.type == "cpu" or behaviour == "right":
+            return found
+        if behaviour == "aborts":
+            raise RuntimeError("no kernel image is available")
+        return [*found[:-1], 1.05 * found[-1]]
+
+    monkeypatch.setattr(devices, "_training_step", faked)
+    monkeypatch.setattr(devices, "_is_present", lambda kind: kind != "cuda")
+    monkeypatch.setattr(devices, "_is_sound", devices._is_sound.__wrapped__)
+    assert devices.choose_device().type == chosen
+
+
+LOW_PRECISION = """
+import torch, overread as ov
+b = torch.backends
+{setting}
+def switches():
+    return [each.fp32_precision for each in (b.cuda.matmul, b.cudnn.conv, b.mkldnn.matmul, b.mkldnn.conv)]
+class Model(torch.nn.Linear):
+    def forward(self, inputs):
+        assert switches() == ["ieee"] * 4 and not b.cuda.matmul.allow_tf32 and not b.cudnn.allow_tf32
+        return super().forward(inputs)
+before, model, inputs = switches(), Model(3, 2), torch.ones(1, 3)
+ov.infidelity(model, inputs, ov.integrated_gradients(model, inputs, 0 * inputs))
+assert switches() == before
+"""
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "torch.set_float32_matmul_precision('medium')",
+        "b.cuda.matmul.fp32_precision = 'tf32'; b.cudnn.conv.fp32_precision = 'ieee'",
+    ],
+)
+def test_a_callers_tf32_is_off_inside_and_back_after(setting):
+    run = subprocess.run(
+        [sys.executable, "-c", LOW_PRECISION.format(setting=setting)], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+
+
+def test_running_out_of_memory_is_a_clear_error(cli, study_arguments, tmp_path, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(Trainer, "run_epoch", full)
+    assert "Lower training.batch_size" in cli(*study_arguments(tmp_path / "run"), status=1)
+    monkeypatch.setattr(nn.Linear, "forward", full)
+    with pytest.raises(RuntimeError, match="ran out of memory"):
+        ov.integrated_gradients(nn.Linear(3, 2), torch.ones(1, 3), torch.zeros(3))
+
+
+def test_a_narrow_code_page_changes_no_exit_status(finished_copy):
+    results = json.loads((finished_copy / "results.json").read_text())
+    results["recommendation"]["reasons"].append("−0.5 of 肺")
+    (finished_copy / "results.json").write_text(json.dumps(results))
+    command = [sys.executable, "-m", "overread", "report", finished_copy]
+    run = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert run.returncode == 0, run.stderr
+    assert b"-0.5 of \\u80ba" in run.stdout
+
+
+def test_the_declared_versions_are_those_that_work():
+    declared = (Path(__file__).parents[1] / "pyproject.toml").read_text()
+    assert all(bound in declared for bound in ("timm>=1.0.22", "numpy>=2.2", "pydicom>=3.0.1", "ray>=2.61,<"))

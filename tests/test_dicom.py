@@ -1,8 +1,11 @@
+import importlib.util
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pydicom
 import pytest
 from dicom_files import radiograph, save
 from PIL import Image
@@ -189,3 +192,131 @@ def test_the_public_samples_are_chests_with_bright_bone(real_data):
         [Framing(224).film(ov.read_image(path)) for path in sorted((real_data / "dicom").iterdir())]
     )
     assert list(map(implausible, ov.segment_lungs(films[:, None] / 255).numpy(), films)) == ["", "", ""]
+
+
+def voi_table(descriptor, data):
+    item = Dataset()
+    item.add_new("LUTDescriptor", "US", descriptor)
+    item.add_new("LUTData", "OW" if isinstance(data, bytes) else "US", data)
+    return [item]
+
+
+SQUARES = np.rint(np.linspace(0, 1, 4001) ** 2 * 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("descriptor", "data", "expected"),
+    [
+        ([4096, 0, 16], np.arange(4096, dtype="<u2").tobytes(), STORED / 4095),
+        ([0, 0, 12], np.arange(4096, dtype="<u2").tobytes(), STORED / 4095),
+        ([4096, 0, 12], np.arange(3000, dtype="<u2").tobytes(), STORED.clip(0, 2999) / 4095),
+        ([4001, 0, 8], SQUARES.tobytes() + b"\0", RAMP**2),
+        ([4000, 0, 8], SQUARES[:4000].view("<u2").tolist(), RAMP**2),
+    ],
+    ids=["narrow", "far too short", "short", "packed bytes", "packed words"],
+)
+def test_a_voi_table_is_read_by_what_it_holds(tmp_path, descriptor, data, expected):
+    film = read(radiograph(STORED, VOILUTSequence=voi_table(descriptor, data)), tmp_path)
+    assert film == pytest.approx(expected, abs=4e-3)
+
+
+@pytest.mark.parametrize(("centre", "width"), [(-3000, 2000), (9000, 2000), (128, 256), (32768, 65536)])
+def test_a_window_that_misses_the_pixels_gives_way_to_their_own_range(tmp_path, centre, width):
+    assert read(radiograph(STORED, WindowCenter=centre, WindowWidth=width), tmp_path) == pytest.approx(
+        RAMP, abs=1e-3
+    )
+
+
+def test_eight_bits_with_a_slope_of_one_are_not_stretched(tmp_path):
+    pixels = np.rint(60 + RAMP * 100).astype(np.uint8)
+    assert read(radiograph(pixels, 8, RescaleSlope=1, RescaleIntercept=0), tmp_path) == pytest.approx(
+        pixels / 255
+    )
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize(("value", "limit", "padding"), [(4095, None, [4095, 4095]), (0, 5, [1, 4])])
+def test_padding_is_black_and_sets_no_range(tmp_path, photometric, value, limit, padding):
+    pixels = np.hstack([1000 + STORED // 2, np.tile(padding, (48, 1))]).astype(np.uint16)
+    dataset = radiograph(pixels, photometric=photometric)
+    dataset.add_new("PixelPaddingValue", "US", value)
+    dataset.add_new("PixelPaddingRangeLimit", "US", limit)
+    film = read(dataset, tmp_path)
+    assert film[:, :64] == pytest.approx(RAMP if photometric == "MONOCHROME2" else 1 - RAMP, abs=1e-3)
+    assert (film[:, 64:] == 0).all()
+
+
+ROWS, COLUMNS = np.mgrid[1:49, 1:65]
+RECTANGLE = {"ShutterLeftVerticalEdge": 5, "ShutterRightVerticalEdge": 40}
+RECTANGLE |= {"ShutterUpperHorizontalEdge": 3, "ShutterLowerHorizontalEdge": 30}
+IN_RECTANGLE = (COLUMNS >= 5) & (COLUMNS <= 40) & (ROWS >= 3) & (ROWS <= 30)
+
+
+@pytest.mark.parametrize(
+    ("shape", "tags", "shown"),
+    [
+        ("RECTANGULAR", RECTANGLE, IN_RECTANGLE),
+        ("POLYGONAL", {"VerticesOfThePolygonalShutter": [3, 5, 3, 40, 30, 40, 30, 5]}, IN_RECTANGLE),
+        (
+            ["RECTANGULAR", "CIRCULAR"],
+            RECTANGLE | {"CenterOfCircularShutter": [20, 30], "RadiusOfCircularShutter": 15},
+            IN_RECTANGLE & (np.hypot(ROWS - 20, COLUMNS - 30) <= 15),
+        ),
+    ],
+)
+def test_what_a_shutter_hides_is_hidden(tmp_path, shape, tags, shown):
+    window = {"WindowCenter": 2000.5, "WindowWidth": 4001}
+    film = read(radiograph(STORED, ShutterShape=shape, **tags, **window), tmp_path)
+    assert film == pytest.approx(RAMP * shown, abs=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(40, 64), (60, 64), (64, 48)])
+def test_jpeg_ls_that_disagrees_with_its_header_is_named(tmp_path, rows, columns):
+    dataset = compressed(uid.JPEGLSLossless)
+    dataset.Rows, dataset.Columns = rows, columns
+    with pytest.raises(ov.InputError, match="has 48 rows and 64 columns"):
+        read(dataset, tmp_path)
+
+
+def test_a_file_marked_as_high_throughput_jpeg_2000_has_a_decoder(tmp_path):
+    film = read(encoded(STORED, 16, uid.HTJ2KLossless, "JPEG2000"), tmp_path)
+    assert film == pytest.approx(RAMP, abs=1e-3)
+
+
+def test_twelve_bit_jpeg_is_read_or_names_its_decoder(tmp_path):
+    dataset = pydicom.dcmread(Path(pydicom.__file__).parent / "data/test_files/JPGExtended.dcm")
+    dataset.Modality = "CR"
+    if importlib.util.find_spec("libjpeg"):
+        assert read(dataset, tmp_path).std() > 0
+    else:
+        with pytest.raises(ov.InputError, match=r"pip install pylibjpeg-libjpeg\.$"):
+            read(dataset, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("tags", "reason"),
+    [
+        ({"SeriesDescription": "Chest PA low dose"}, None),
+        ({"ViewPosition": "ERECT"}, None),
+        ({"ProtocolName": "Chest PA and LAT", "PatientOrientation": ["L", "F"]}, None),
+        ({"BodyPartExamined": "CHESTABDOMEN", "StudyDescription": "Abdomen"}, None),
+        ({"SeriesDescription": "Chest", "StudyDescription": "Knee, preoperative"}, None),
+        ({"ConversionType": "DF", "Modality": "OT"}, None),
+        ({"ViewPosition": "AP LLD"}, "view is not frontal"),
+        ({"PatientOrientation": ["A", "F"]}, "view is not frontal"),
+        ({"ProtocolName": "W CHEST LAT"}, "view is not frontal"),
+        ({"PresentationIntentType": "FOR PROCESSING"}, "DICOM for processing, not for presentation"),
+        (
+            {"SOPClassUID": uid.DigitalXRayImageStorageForProcessing},
+            "DICOM for processing, not for presentation",
+        ),
+        ({"BodyPartExamined": "KNEE", "ViewPosition": "AP"}, "DICOM of another body part"),
+        ({"StudyDescription": "XR Hand left"}, "DICOM of another body part"),
+        ({"ConversionType": "SD", "Modality": "OT"}, "DICOM that is not a radiograph"),
+        ({"SeriesDescription": "Dose Report"}, "DICOM that is not a radiograph"),
+    ],
+)
+def test_only_frontal_chest_films_for_presentation_are_kept(tmp_path, tags, reason):
+    save(radiograph(STORED), tmp_path / "a/plain")
+    save(radiograph(STORED + 1, **tags), tmp_path / "b/film")
+    assert list_films(tmp_path).left_out == ({reason: 1} if reason else {})

@@ -1,12 +1,14 @@
 import gzip
-from pathlib import Path
+import os
+import shutil
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from overread.data.classes import number_classes
-from overread.data.masks import find_masks, mask_names
+from overread.data.reading import Reading
 from overread.data.sources import list_films
 from overread.errors import InputError
 
@@ -98,28 +100,6 @@ def test_unclear_classes_need_the_positive_named():
     assert (numbers.tolist(), names) == ([0, 1, 0], ("Virus", "bacteria"))
 
 
-def test_masks_are_found_by_stem_or_by_mirrored_folder(tmp_path):
-    tree(tmp_path, "x_mask.png", "a/1.png", "ba/1.png")
-    films = [Path(name) for name in ("train/a/x.jpg", "train/a/1.jpg", "train/ba/1.jpg", "train/b/y.jpg")]
-    assert find_masks(tmp_path, films) == [
-        tmp_path / "x_mask.png",
-        tmp_path / "a/1.png",
-        tmp_path / "ba/1.png",
-        None,
-    ]
-    assert [name.as_posix() for name in mask_names(films)] == [
-        "x.png",
-        "train/a/1.png",
-        "train/ba/1.png",
-        "y.png",
-    ]
-
-
-def test_one_mask_for_two_namesakes_is_refused(tmp_path):
-    with pytest.raises(InputError, match="unclear"):
-        find_masks(tree(tmp_path, "1.png"), [Path("a/1.jpg"), Path("b/1.jpg")])
-
-
 def test_idx_files_plain_or_gzipped(tmp_path):
     images = np.arange(3 * 4 * 4, dtype=np.uint8).reshape(3, 4, 4)
     for prefix, suffix, pack in (("train", ".gz", gzip.compress), ("t10k", "", bytes)):
@@ -142,3 +122,28 @@ def test_kermanys_test_set_has_428_patients_and_shares_none(real_data):
     patients = list_films(real_data / "kermany").table.groupby("split")["patient"].agg(set)
     assert len(patients["test"]) == 428
     assert not patients["test"] & patients["train"]
+
+
+def test_a_pattern_reads_the_labels_of_a_flat_folder(tmp_path):
+    tree(
+        tmp_path,
+        "CXR_png/MCUCXR_0001_0.png",
+        "CXR_png/MCUCXR_0002_1.png",
+        "ManualMask/leftMask/MCUCXR_0001_0.png",
+    )
+    listing = list_films(tmp_path, Reading(label_pattern=r"_(\d)\.png"))
+    assert (listing.table["label"].tolist(), listing.left_out) == (["negative", "positive"], {"a mask": 1})
+    with pytest.raises(InputError, match="--label-pattern"):
+        list_films(tmp_path)
+    with pytest.raises(InputError, match=r"finds nothing in CXR_png/MCUCXR_0002_1\.png"):
+        list_films(tmp_path, Reading(label_pattern=r"_(0)\.png"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_latin_1_names_are_read(cli, phantoms, tmp_path):
+    films = shutil.copytree(phantoms / "films/test", tmp_path / "films")
+    (films / "opacity/test-0001.png").rename(films / "opacity" / os.fsdecode(b"M\xfcller.png"))
+    (films / "opacity").rename(films / os.fsdecode(b"Neumon\xeda"))
+    assert "24 films of normal, Neumonía" in cli("check", films, "--out", tmp_path / "run")
+    (films / "table.csv").write_text("path,label\nNeumonía/Müller.png,1\n", encoding="utf-8")
+    assert list_films(films / "table.csv").read(0).shape == (64, 64)

@@ -3,11 +3,13 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, ImageDraw
 
 import overread as ov
-from overread.data.framing import Framing
-from overread.data.masks import read_mask
+from overread.data.grey import span_unit_range
+from overread.data.headers import file_facts
+from overread.data.phantoms import draw_phantom
 
 RAMP = np.linspace(0, 1, 24 * 32).reshape(24, 32)
 GREY = np.rint(RAMP * 255).astype(np.uint8)
@@ -78,18 +80,58 @@ def test_an_image_past_the_pixel_limit_is_refused_from_its_header(tmp_path, side
         ov.read_image(tmp_path / "huge.png")
 
 
-def test_a_mask_is_the_same_however_it_was_saved(tmp_path):
-    mask = np.zeros((32, 32), bool)
-    mask[4:20, 8:16] = True
-    soft = np.where(mask, 240, 0)
-    soft[3, 8:16] = 60
-    forms = [
-        mask,
-        mask.astype(np.uint8),
-        mask.astype(np.uint16),
-        soft.astype(np.uint8),
-        np.kron(mask, np.full((4, 2), 255, np.uint8)),
+def twelve_bit_chest():
+    film, _ = draw_phantom(np.random.default_rng(0), 200, opacity=True, marker=False)
+    return np.rint(film * 4000 + 20_000).astype(np.uint16)
+
+
+def stuck_pixels(image):
+    image[3, 3], image[190, 7] = 65535, 0
+
+
+def white_label(image):
+    ink = Image.new("L", (200, 200))
+    ImageDraw.Draw(ink).text((4, 176), "PORTABLE SUPINE", 255, font_size=18)
+    image[:] = image + np.asarray(ink) / 255 * (65535 - image)
+
+
+def padding_on_both_sides(image):
+    image[:, :30], image[:, 170:] = 0, 60_000
+
+
+@pytest.mark.parametrize("spoil", [stuck_pixels, white_label, padding_on_both_sides])
+def test_values_far_from_the_anatomy_leave_it_its_contrast(tmp_path, spoil):
+    clean, anatomy = twelve_bit_chest(), np.s_[10:170, 40:160]
+    spoil(spoiled := clean.copy())
+    Image.fromarray(spoiled).save(tmp_path / "film.png")
+    expected = (clean - clean.min()) / np.ptp(clean)
+    assert ov.read_image(tmp_path / "film.png")[anatomy] == pytest.approx(expected[anatomy], abs=0.03)
+
+
+@pytest.mark.real_films
+def test_clean_deep_films_span_all_their_values(real_data):
+    paths = [
+        *sorted((real_data / "nih/images").iterdir())[::8],
+        *sorted((real_data / "hannover/images").iterdir()),
     ]
-    for form in forms:
-        Image.fromarray(form).save(tmp_path / "mask.png")
-        assert np.array_equal(read_mask(tmp_path / "mask.png", Framing(32)), mask)
+    for path in paths:
+        film = np.asarray(Image.open(path).convert("L"), np.float32)
+        assert np.array_equal(span_unit_range(film * 16), (film - film.min()) / np.ptp(film)), path.name
+
+
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+def test_a_white_is_zero_tiff_has_bright_bone(tmp_path, depth):
+    stored = np.rint((1 - RAMP) * np.iinfo(depth).max).astype(depth)
+    tifffile.imwrite(tmp_path / "film.tif", stored, photometric="miniswhite")
+    assert ov.read_image(tmp_path / "film.tif") == pytest.approx(RAMP, abs=3e-3)
+
+
+def test_a_tiffs_thumbnail_is_passed_over_but_a_second_film_is_not(tmp_path):
+    film, thumbnail = Image.fromarray(GREY), Image.fromarray(GREY[::4, ::4])
+    for first, second in ((film, thumbnail), (thumbnail, film)):
+        first.save(tmp_path / "film.tif", save_all=True, append_images=[second])
+        assert ov.read_image(tmp_path / "film.tif") == pytest.approx(RAMP, abs=3e-3)
+        assert file_facts(tmp_path / "film.tif")["width"] == 32
+    film.save(tmp_path / "film.tif", save_all=True, append_images=[film])
+    with pytest.raises(ov.InputError, match="several pages"):
+        ov.read_image(tmp_path / "film.tif")

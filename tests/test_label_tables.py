@@ -12,6 +12,7 @@ from overread.data.labels import parse_label, parse_labels
 from overread.data.reading import Columns, Reading
 from overread.data.sources import list_films
 from overread.errors import InputError
+from overread.study.spec import load_spec
 
 CLEAN = "path,label,patient,split\nfilms/a.png,Ödem,007,train\nfilms/b é.png,normal,7,test\n"
 EXPECTED = [["films/a.png", "Ödem", "007", "train"], ["films/b é.png", "normal", "7", "test"]]
@@ -168,3 +169,49 @@ def test_parsing_a_label_twice_changes_nothing(text):
 def test_numbered_classes_are_never_merged_or_split(numbers, style):
     parsed = parse_labels(pd.Series([*map(str, numbers), *map(style.format, numbers)]))
     assert pd.factorize(parsed)[0].tolist() == pd.factorize(pd.Series(numbers * 2))[0].tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["肺炎", "Opacity ≥2cm", "Пневмония", "Œdème", "COVID‑19"])
+def test_any_script_is_read_as_written(read, name, encoding):
+    assert read(f"path,label\na,{name}\nc,normal\n".encode(encoding)).table["label"][0] == name
+
+
+@pytest.mark.parametrize("header", ["fold", "Usage", "train_test", "x"])
+def test_a_column_of_train_and_test_is_the_split_under_any_header(read, header):
+    assert read(f"path,label,{header}\na,1,Train\nc,0,TEST\n").table["split"].tolist() == ["train", "test"]
+
+
+def test_two_different_split_columns_are_refused(read):
+    with pytest.raises(InputError, match="both 'fold1' and 'fold2'"):
+        read("path,label,fold1,fold2\na,1,train,test\nc,0,test,train\n")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Effusion|Pneumonia", "No Finding", "Pneumonia scar", "Pneumonia"],
+        ["['pleural effusion', 'pneumonia']", "['normal']", "['pneumonia scar']", '[" Pneumonia"]'],
+        ["effusion; pneumonia", "normal", "", "pneumonia, mass"],
+    ],
+)
+def test_a_finding_is_read_from_cells_that_list_several(read, cells):
+    saved = pd.DataFrame({"path": ["a", "b é", "c", "d"], "Labels": cells}).to_csv(index=False)
+    listing = read(saved, finding="Pneumonia")
+    assert listing.table["label"].str.casefold().tolist() == ["pneumonia", "no pneumonia", "pneumonia"]
+    assert listing.left_out.total() == 1
+    with pytest.raises(InputError, match=r"(?i)one of: .*effusion"):
+        read(saved, finding="Hernia")
+
+
+def test_a_list_never_becomes_a_class(read):
+    with pytest.raises(InputError, match="--finding"):
+        read("path,label\na,\"['mass', 'edema']\"\nc,['normal']\n")
+
+
+def test_no_finding_is_negative_unless_the_preset_says_otherwise(read):
+    saved = "path,No Finding,Edema\na,1.0,\nc,,1.0\nd,,\n"
+    assert read(saved, finding="Edema").table["label"].tolist() == ["No Edema", "Edema"]
+    assert read(saved, finding="Edema", no_finding=load_spec("edema").data.no_finding).table[
+        "label"
+    ].tolist() == ["Edema"]

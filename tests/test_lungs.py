@@ -1,4 +1,8 @@
+import errno
+import shutil
+
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -8,6 +12,7 @@ from overread.data.masks import read_mask
 from overread.data.phantoms import draw_phantom
 from overread.lungs.plausibility import implausible
 from overread.lungs.segment import WEIGHTS
+from overread.streams import stream_seed
 
 
 def dice(first, second):
@@ -28,13 +33,16 @@ def test_segment_writes_a_mask_at_each_images_size_and_counts_the_implausible(cl
     assert "Wrote 2 masks" in printed
     assert "1 of them implausible" in printed
     assert Image.open(tmp_path / "masks/chest.png").size == (300, 260)
-    assert dice(read_mask(tmp_path / "masks/chest.png", Framing(224)), lungs) > 0.85
+    assert dice(Framing(224).mask(read_mask(tmp_path / "masks/chest.png")), lungs) > 0.85
 
 
 def test_segment_never_writes_over_a_film(cli, tmp_path):
     Image.effect_noise((64, 64), 50).save(tmp_path / "film.png")
     before = (tmp_path / "film.png").read_bytes()
-    assert "not one of overread's masks" in cli("segment", tmp_path / "film.png", "--out", tmp_path, status=2)
+    (tmp_path / "in").mkdir()
+    shutil.copy(tmp_path / "film.png", tmp_path / "in")
+    assert "not one of overread's masks" in cli("segment", tmp_path / "in", "--out", tmp_path, status=2)
+    assert "own folder" in cli("segment", tmp_path / "film.png", "--out", tmp_path, status=2)
     assert (tmp_path / "film.png").read_bytes() == before
 
 
@@ -53,8 +61,35 @@ def test_plausibility(left, right, fault):
 def test_dice_on_kermanys_test_films(real_data):
     films = sorted((real_data / "kermany/test").glob("*/*.jpeg"))
     masks = ov.segment_lungs(np.stack([ov.read_image(film) for film in films])[:, None]).numpy()
-    truth = np.stack(
-        [read_mask(real_data / "kermany-lungs" / f"{film.stem}.png", Framing(224)) for film in films]
-    )
+    truth = np.stack([read_mask(real_data / "kermany-lungs" / f"{film.stem}.png") for film in films])
     assert len(films) == 624
     assert dice(masks, truth).mean() >= 0.96
+
+
+def test_segment_on_a_full_disk_spoils_no_mask_and_resumes(cli, phantoms, tmp_path, monkeypatch):
+    arguments = ("segment", phantoms / "films/test/normal/test-0000.png", "--out", tmp_path)
+    cli(*arguments)
+    before = (tmp_path / "test-0000.png").read_bytes()
+
+    def fill_the_disk(image, path, *_, **__):
+        path.write_bytes(b"")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as full:
+        full.setattr(Image.Image, "save", fill_the_disk)
+        cli(*arguments, status=1)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
+    assert "Wrote 1 masks" in cli(*arguments)
+
+
+@pytest.mark.real_films
+def test_dice_on_the_adults_who_were_kept_out(real_data):
+    root = real_data / "adult-lungs"
+    films = pd.read_csv(root / "films.csv", dtype=str)
+    patients = sorted(films["patient"].unique(), key=lambda patient: stream_seed("adults", patient))
+    films = films[films["patient"].isin(patients[: len(patients) // 3])]
+    masks = ov.segment_lungs(np.stack([ov.read_image(root / path) for path in films["path"]])[:, None])
+    scores = dice(masks.numpy(), np.stack([read_mask(root / path) for path in films["mask"]]))
+    assert len(scores) == 23
+    assert scores.mean() >= 0.95
+    assert scores.min() >= 0.85

@@ -7,7 +7,6 @@ from skimage.metrics import structural_similarity
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import ttest_ind
 
 import overread as ov
@@ -38,7 +37,8 @@ def test_areas_equal_scikit_learn_with_ties_and_weights(rng, classes):
     ]
     assert classification.areas(logits, labels, weights) == pytest.approx(np.array(expected))
     assert np.array_equal(
-        classification.confusion(logits, labels), metrics.confusion_matrix(labels, logits.argmax(1))
+        classification.confusion(logits.argmax(1), labels, classes),
+        metrics.confusion_matrix(labels, logits.argmax(1)),
     )
 
 
@@ -126,14 +126,6 @@ def test_an_interval_counts_patients_not_films(rng):
     assert estimate.high - estimate.low == pytest.approx(high - low, rel=0.05)
 
 
-def test_a_drop_between_two_sets_of_one_size_adds_their_variances(rng):
-    values = rng.normal(size=(1, 400))
-    here, there = Resampling(np.arange(400)), Resampling(np.arange(400))
-    drop = here.drop(here.mean(values + 1), there, there.mean(values))
-    assert drop.value == pytest.approx(1)
-    assert drop.high - drop.low == pytest.approx(2 * 1.96 * values.std() * np.sqrt(2 / 400), rel=0.08)
-
-
 def test_with_no_film_noise_the_interval_is_students_over_seeds():
     seeds, patients = np.array([0.2, 0.5, 0.6]), Resampling(np.arange(30))
     estimate = patients.estimate(patients.mean(np.repeat(seeds[:, None], 30, axis=1)))
@@ -147,12 +139,6 @@ def test_an_interval_stops_where_its_measure_does():
     assert high > 1
     assert (estimate.low, estimate.high) == pytest.approx((low, 1))
     assert np.isnan(UNDEFINED.within(0, 1).high)
-
-
-def test_a_perfect_score_is_not_certain():
-    patients = Resampling(np.arange(20))
-    estimate = patients.proportion(patients.mean(np.ones((1, 20))), 20)
-    assert (estimate.low, estimate.high) == pytest.approx(proportion_confint(20, 20, method="wilson"))
 
 
 @pytest.mark.parametrize("seed_spread", [0, 0.1, 1])

@@ -11,6 +11,10 @@ import pytest
 import torch
 
 import overread as ov
+from overread.study.folder import RunFolder
+from overread.study.plan import Sources, plan_study
+from overread.study.spec import load_spec
+from overread.study.train import untrained
 
 STUDY = ["study", "films", "--masks", "masks", "--config", "study.toml"]
 
@@ -77,6 +81,30 @@ def test_a_released_study_with_a_remedy_finds_its_run(cli):
     assert "0 of 1 runs to train" in cli(*STUDY, *swap, "--dry-run")
 
 
+@pytest.mark.usefixtures("released", "no_report")
+@pytest.mark.parametrize(
+    ("changed", "to_train"), [(None, 0), ("pixels-*/pixels.npy", 1), ("masks-*/masks.npy", 1)]
+)
+def test_a_released_run_stands_only_if_its_pixels_and_masks_are_read_as_they_were(changed, to_train):
+    for path in Path("swap/jobs").glob(changed or "nothing"):
+        np.save(path, np.load(path)[:, ::-1].copy())
+    spec = load_spec(
+        None, Path("study.toml"), {"arch": "test_resnet", "depth": "frozen", "remedy": "swap", "seeds": 1}
+    )
+    study = plan_study(spec, Sources(Path("films"), Path("masks")), RunFolder(Path("swap")))
+    assert len(untrained(study)) == to_train
+
+
+@pytest.mark.usefixtures("released")
+def test_verdicts_under_the_released_rules_do_not_open_the_gate(cli):
+    results = json.loads(Path("audit/results.json").read_text())
+    for judged in (results["checks"], *results["candidates"]):
+        for finding in judged["findings"].values():
+            finding["status"] = "pass"
+    Path("audit/results.json").write_text(json.dumps(results))
+    assert "by looser rules" in cli("report", "audit", "--strict", status=4)
+
+
 @pytest.mark.usefixtures("released")
 def test_released_weights_give_their_stored_predictions():
     model, blueprint = ov.load_model("run/weights/cnn-seed1.safetensors")
@@ -97,6 +125,7 @@ def _own(stored):
 def test_sheets_of_a_released_gallery_still_count(cli):
     pd.read_csv("sent/ratings.csv").assign(trust=4).to_csv("filled.csv", index=False)
     cli("blind", "run", "--out", "sent-again")
+    assert '"models"' not in Path("run/results.json").read_text()
     assert Path("sent-again/ratings.csv").read_text() == Path("sent/ratings.csv").read_text()
     cli(*STUDY, "--out", "run")
     assert "cnn  4.00" in cli("unblind", "run", "filled.csv")

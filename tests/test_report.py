@@ -53,7 +53,7 @@ def test_users_text_stays_text(cli, study_arguments, phantoms, tmp_path):
 def test_a_film_keeps_detail_only_inside_the_lungs_and_a_map_nowhere(layer):
     stripes, lungs = np.tile(np.arange(224) // 6 % 2, (224, 1)), np.zeros((224, 224), bool)
     lungs[112:] = True
-    pictures = {"film": np.zeros((224, 224)), "sharp": lungs} | {
+    pictures = {"film": np.zeros((224, 224)), "lungs": lungs} | {
         layer: stripes * (255 if layer == "film" else 1)
     }
     source = draw_cell({name: name for name in pictures}, pictures, blurred=True)

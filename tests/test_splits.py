@@ -71,8 +71,8 @@ def test_a_sample_is_even_while_classes_last_and_nested():
 def test_an_audit_finds_a_studys_test_films_where_it_used_up_the_validation_split():
     listing = listing_of(plain(200, "train", "a") + plain(60, "validation", "b"))
     studied = split_films(listing, 0).table
-    audited = split_for_audit(listing, set(studied["digest"][studied["split"] != "test"])).table
+    audited = split_for_audit(listing, studied["split"] != "test").table
     assert (studied["split"] == "test").sum() >= 40
     assert (audited["split"] == "test").equals(studied["split"] == "test")
-    unknown = split_for_audit(listing, set()).table
+    unknown = split_for_audit(listing, listing.table["split"] == "none").table
     assert (unknown["split"] == "test").equals(listing.table["split"] == "validation")

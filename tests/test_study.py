@@ -242,8 +242,28 @@ def test_the_reports_own_command_trains_nothing_and_more_seeds_train_only_themse
     cli(*command, "--seeds", "4", "--depth", "frozen")
     assert {each.split(",")[0] for each in epochs_run} == {"test_resnet-frozen-seed3"}
 
-    full_training = [places.get(word, word) for word in shlex.split(before["recommendation"]["command"])[1:]]
-    assert "of 1 runs" in cli(*full_training, "--dry-run")
+
+@pytest.mark.usefixtures("no_report")
+def test_the_next_command_is_offered_only_when_it_would_train_on_more(
+    cli, study_arguments, phantoms, finished, tmp_path
+):
+    assert results_of(finished)["recommendation"]["command"] is None
+    cli(*study_arguments(tmp_path / "run", *LEAN, "--depth", "frozen", "--set=training.films=16"))
+    places = {"DATA": phantoms / "films", "DIR": tmp_path / "run", "MASKS": phantoms / "masks"}
+    words = shlex.split(results_of(tmp_path / "run")["recommendation"]["command"])[1:]
+    printed = cli(*(places.get(word, word) for word in words), "--dry-run")
+    assert "Using 32 to train" in printed
+    assert "1 of 1 runs to train" in printed
+
+
+def test_strict_stops_when_a_deciding_finding_could_not_run(cli, study_arguments, tmp_path):
+    words = study_arguments(
+        tmp_path / "run", *LEAN, "--depth", "frozen", "--set=explain.methods=[]", "--strict"
+    )
+    printed = cli(*words, status=4)
+    assert "Nothing can be recommended yet" in printed
+    assert "probe.pairs above 0" in printed.partition("Not settled under --strict")[2]
+    cli("report", tmp_path / "run", "--strict", "--accept-unsettled")
 
 
 @pytest.mark.usefixtures("no_report")
@@ -290,7 +310,7 @@ def test_every_unreadable_file_is_named_before_training(
     assert "cut.png" in message
     assert epochs_run == []
 
-    cli(*arguments, "--skip-unreadable")
+    assert "Using 32 to train, 40 to validate and 24 to test" in cli(*arguments, "--skip-unreadable")
     assert "Left out, unreadable: 2." in (tmp_path / "run/report.html").read_text()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from overread.data.phantoms import write_phantoms
+from overread.devices import memory_named
 from overread.errors import InputError
 from overread.lungs.mask_files import write_masks
 from overread.report.page import write_report
@@ -21,6 +22,7 @@ from overread.study.runner import run_study
 from overread.study.spec import Spec, Table, load_spec, merge, nested
 
 DEMO_FILMS = {"train": 96, "val": 40, "test": 80}
+DEMO_EXTERNAL_FILMS = 160  # whose marker says nothing of the label
 PathLike = str | os.PathLike[str]
 Model = nn.Module | PathLike
 
@@ -37,7 +39,7 @@ def dry_run(spec: Spec, sources: Sources, out: Path) -> None:
     _require_outside(out, sources.data)
     folder = RunFolder(out, "study")
     folder.require_usable()
-    plan_study(spec, sources, folder)
+    plan_study(spec, sources, folder, dry_run=True)
 
 
 def audit(
@@ -48,6 +50,7 @@ def audit(
     masks: PathLike | None = None,
     external: PathLike | None = None,
     expect: PathLike | None = None,
+    held_out: bool = False,
     show_films: bool = False,
     config: PathLike | None = None,
     settings: Table | None = None,
@@ -61,7 +64,10 @@ def audit(
     """
     flags = merge(
         settings or {},
-        nested({"data.image_size": size} | {f"model.{name}": value for name, value in model.items()}),
+        nested(
+            {"data.image_size": size, "data.held_out": held_out or None}
+            | {f"model.{name}": value for name, value in model.items()}
+        ),
     )
     spec = load_spec("audit", _path(config), flags)
     if isinstance(models, Mapping):
@@ -93,15 +99,22 @@ def check(spec: Spec, data: Path, out: Path) -> Results:
 
 def demo(out: Path) -> Results:
     folder, spec = RunFolder(out, "study"), load_spec("demo")
-    films, masks = out / "phantoms", out / "phantom-masks"
+    films, masks, external = out / "phantoms", out / "phantom-masks", out / "other-phantoms"
     with folder.held():
         write_phantoms(films, masks, DEMO_FILMS, spec.data.image_size)
-        run_study(plan_study(spec, Sources(films, masks), folder), synthetic=True)
+        write_phantoms(
+            external, masks, {"testing": DEMO_EXTERNAL_FILMS}, spec.data.image_size, marker_follows=0.5
+        )
+        run_study(plan_study(spec, Sources(films, masks, external), folder), synthetic=True)
         return write_report(folder)
 
 
 def segment(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
     _require_outside(out, images)
+    if images.is_file() and out.resolve() == images.parent.resolve():
+        raise InputError(
+            f"{out} is the film's own folder, where its mask would be read as a film. Use another --out."
+        )
     return write_masks(images, out)
 
 
@@ -110,7 +123,7 @@ def _held(out: Path, sources: Sources, kind: str) -> Iterator[RunFolder]:
     for data in filter(None, (sources.data, sources.external)):
         _require_outside(out, data)
     folder = RunFolder(out, kind)
-    with folder.held():
+    with folder.held(), memory_named():
         yield folder
 
 

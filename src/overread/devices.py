@@ -1,32 +1,87 @@
 """Where torch computes: the device, its precision, its input and its random state."""
 
+import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from overread.errors import InputError
+from overread.errors import InputError, OutOfMemoryError
+from overread.progress import say
 from overread.streams import stream_seed
+
+CPU = torch.device("cpu")
+SELF_TEST_TOLERANCE = 1e-3  # of the largest value
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    """`auto` takes a GPU only if it passes the self-test."""
     if name == "auto":
-        return torch.device(next(kind for kind, found in present.items() if found))
-    if not present[name]:
+        return torch.device(next(kind for kind in ("cuda", "mps", "cpu") if _is_sound(kind)))
+    if not _is_present(name):
         raise InputError(f"There is no {name} device here. Use --set device=auto.")
     return torch.device(name)
 
 
+def _is_present(kind: str) -> bool:
+    return kind == "cpu" or getattr(torch, kind).is_available()
+
+
+@functools.cache
+def _is_sound(kind: str) -> bool:
+    if kind == "cpu" or not _is_present(kind):
+        return kind == "cpu"
+    if fault := self_test(torch.device(kind)):
+        say(f"The {kind} device is not used, as {fault}.")
+    return not fault
+
+
+def self_test(device: torch.device) -> str:
+    """Why a small network's training step on the device cannot be trusted, or ""."""
+    try:
+        found = _training_step(device)
+    except (
+        RuntimeError,
+        TypeError,
+        AssertionError,
+    ) as error:  # such as a card that the wheel has no code for
+        return f"it failed a self-test ({str(error).splitlines()[0]})"
+    for ours, theirs in zip(_training_step(CPU), found, strict=True):
+        if not (ours - theirs).abs().max() <= SELF_TEST_TOLERANCE * ours.abs().max():
+            return "its gradients differ from the CPU's"
+    return ""
+
+
+def _training_step(device: torch.device) -> list[Tensor]:
+    """The outputs and gradients, through the layers and the memory layout that studies use."""
+    with torch_stream("self-test"):
+        layers = [nn.Conv2d(3, 8, 3, bias=False), nn.BatchNorm2d(8), nn.SiLU(), nn.MaxPool2d(3, 2, 1)]
+        layers += [nn.Conv2d(8, 8, 3, groups=8), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2)]
+        network, inputs = nn.Sequential(*layers), torch.randn(4, 3, 16, 16)
+    with torch.inference_mode(False), torch.enable_grad(), full_precision():
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        inputs = inputs.to(device, copy=True).requires_grad_()
+        outputs = network(inputs)
+        gradients = torch.autograd.grad(outputs.square().sum(), [inputs, *network.parameters()])
+    return [each.detach().cpu() for each in (outputs, *gradients)]
+
+
 @contextmanager
-def torch_stream(*name: str | int) -> Iterator[None]:
-    """Point torch's global generator, which layers draw from, at a named stream for a while."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        torch.manual_seed(stream_seed(*name))
+def torch_stream(*name: str | int, device: torch.device = CPU) -> Iterator[None]:
+    """Points the CPU's and this device's generators, and no others, at a named stream for a while."""
+    before = random_state(device)
+    torch.default_generator.manual_seed(stream_seed(*name))
+    for kind in before.keys() - {"cpu"}:
+        getattr(torch, kind).manual_seed(stream_seed(*name))
+    try:
         yield
+    finally:
+        set_random_state(before)
 
 
 def random_state(device: torch.device) -> dict[str, Tensor]:
@@ -43,15 +98,52 @@ def set_random_state(states: dict[str, Tensor]) -> None:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """No autocast, and none of the TF32 that CUDA convolutions use by default."""
+    """No autocast, and no TF32 or bfloat16 within products, whichever way the caller turned those on."""
+    backends: Any = torch.backends
+    switches = [
+        backends.cuda.matmul,
+        backends.cudnn.conv,
+        backends.cudnn.rnn,
+        backends.mkldnn.matmul,
+        backends.mkldnn.conv,
+    ]
     with ExitStack() as modes:
-        modes.enter_context(torch.autocast("cpu", enabled=False))
-        if torch.cuda.is_available():
-            modes.enter_context(torch.autocast("cuda", enabled=False))
-            modes.enter_context(
-                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-            )
+        for kind in ("cpu", "cuda", "mps"):
+            if torch.is_autocast_enabled(kind):
+                modes.enter_context(torch.autocast(kind, enabled=False))
+        for switch in switches:
+            modes.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+        # torch has an old and a new set of switches, and raises if it reads an old one that they contradict.
+        matmul, convolution = "highest", True
+        with suppress(RuntimeError):
+            matmul = torch.get_float32_matmul_precision()
+        with suppress(RuntimeError):
+            convolution = backends.cudnn.allow_tf32
+        modes.callback(torch.set_float32_matmul_precision, matmul)
+        modes.callback(setattr, backends.cudnn, "allow_tf32", convolution)
+        modes.callback(setattr, backends.cudnn, "deterministic", backends.cudnn.deterministic)
+
+        torch.set_float32_matmul_precision("highest")
+        backends.cudnn.allow_tf32, backends.cudnn.deterministic = False, True
+        for switch in switches:
+            switch.fp32_precision = "ieee"
         yield
+
+
+@contextmanager
+def memory_named() -> Iterator[None]:
+    """Turns a full device into a message that says what to do."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, RuntimeError) and not re.search(
+            "out of memory|can't allocate memory", str(error)
+        ):
+            raise
+        raise OutOfMemoryError(
+            "The device ran out of memory. Lower training.batch_size or data.image_size (batch_size= in "
+            "Python), stop whatever else uses it, or give --set device=cpu."
+        ) from error
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

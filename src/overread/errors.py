@@ -1,5 +1,9 @@
-"""The error for input that the user can put right."""
+"""Errors that the user can put right."""
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix, and the command exits with status 2."""
+
+
+class OutOfMemoryError(RuntimeError):
+    """The work does not fit on the device. The message says what to lower."""

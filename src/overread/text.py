@@ -1,19 +1,16 @@
-"""The text of a file that a user saved."""
+"""The text of a file, or of a name, that a user saved."""
 
 import gzip
+import os
 import zlib
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from overread.errors import InputError
 
 MAX_BYTES = 500_000_000
-ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "cp1252",
-]  # what editors and spreadsheets write; more would invite wrong guesses
+ENCODINGS = ["utf-8", "windows-1252"]  # tried in turn, unless the bytes start with a byte-order mark
 
 
 def read_text(path: Path) -> str:
@@ -26,7 +23,15 @@ def read_text(path: Path) -> str:
         raise InputError(
             f"{path} is past the limit of {MAX_BYTES:,} bytes. Keep only the rows and columns you need."
         )
-    text = from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
-    if text is None:
+    if "\0" in (text := _decoded(content)):
         raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return str(text).removeprefix("\ufeff")
+    return text
+
+
+def legible(name: str) -> str:
+    """A file's name as text. An archive from Windows can leave bytes in it that are not UTF-8."""
+    return name if name.isascii() else _decoded(os.fsencode(name))
+
+
+def _decoded(content: bytes) -> str:
+    return UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or ""

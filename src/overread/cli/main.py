@@ -9,6 +9,7 @@ from typer import Argument, Option
 from overread import __version__
 from overread.cli.options import (
     DATA_HELP,
+    AcceptUnsettled,
     Arch,
     Config,
     Data,
@@ -23,7 +24,7 @@ from overread.cli.options import (
     Strict,
     reads_data,
 )
-from overread.cli.supervision import FAILED_FINDING, stop, supervised
+from overread.cli.supervision import FAILED_FINDING, UNSETTLED_FINDING, stop, supervised
 
 Flags = dict[str, Any]
 app = typer.Typer(
@@ -80,6 +81,7 @@ def study(
     config: Config = None,
     show_films: ShowFilms = False,
     strict: Strict = False,
+    accept_unsettled: AcceptUnsettled = False,
     ray: Ray = None,
     dry_run: DryRun = False,
 ) -> None:
@@ -95,7 +97,7 @@ def study(
     if dry_run:
         api.dry_run(spec, sources, out)
     else:
-        _conclude(api.study(spec, sources, out, show_films, ray), out, strict)
+        _conclude(api.study(spec, sources, out, show_films, ray), out, strict, accept_unsettled)
 
 
 @app.command()
@@ -123,11 +125,19 @@ def audit(
     ] = None,
     output: Annotated[int | None, Option(help="The finding's output in a multi-label head, from 0.")] = None,
     expect: Annotated[Path | None, Option(help="Your own predictions, which ours must match.")] = None,
+    held_out: Annotated[
+        bool,
+        Option(
+            "--held-out",
+            help="The models saw none of these films or patients, though they are in no test split.",
+        ),
+    ] = False,
     masks: Masks = None,
     external: External = None,
     config: Config = None,
     show_films: ShowFilms = False,
     strict: Strict = False,
+    accept_unsettled: AcceptUnsettled = False,
 ) -> None:
     """Report on models that you have trained."""
     from overread import api
@@ -141,21 +151,30 @@ def audit(
     }
     model |= {"std": std, "classes": classes, "output": output}
     files: Flags = {"expect": expect, "masks": masks, "external": external, "config": config}
-    results = api.audit(checkpoints, data, out, settings=flags, show_films=show_films, **files, **model)
-    _conclude(results, out, strict)
+    results = api.audit(
+        checkpoints, data, out, settings=flags, held_out=held_out, show_films=show_films, **files, **model
+    )
+    _conclude(results, out, strict, accept_unsettled)
 
 
 @app.command()
 @supervised
 @reads_data
-def check(flags: Flags, data: Data, out: Out, config: Config = None, strict: Strict = False) -> None:
+def check(
+    flags: Flags,
+    data: Data,
+    out: Out,
+    config: Config = None,
+    strict: Strict = False,
+    accept_unsettled: AcceptUnsettled = False,
+) -> None:
     """Check the data alone: what was read, duplicates and leaks."""
     from overread.study.spec import load_spec
 
     spec = load_spec(None, config, flags)
     from overread import api
 
-    _conclude(api.check(spec, data, out), out, strict)
+    _conclude(api.check(spec, data, out), out, strict, accept_unsettled)
 
 
 def _add_reproduction(paper: str, summary: str) -> None:
@@ -208,7 +227,12 @@ def segment(
 
 @app.command()
 @supervised
-def report(folder: Finished, show_films: ShowFilms = False, strict: Strict = False) -> None:
+def report(
+    folder: Finished,
+    show_films: ShowFilms = False,
+    strict: Strict = False,
+    accept_unsettled: AcceptUnsettled = False,
+) -> None:
     """Draw the report again from stored results."""
     from overread.report.page import write_report
     from overread.study.folder import RunFolder
@@ -216,7 +240,7 @@ def report(folder: Finished, show_films: ShowFilms = False, strict: Strict = Fal
     run = RunFolder(folder)
     run.read_results()  # so that no other folder is made into a run folder
     with run.held():
-        _conclude(write_report(run, show_films), folder, strict)
+        _conclude(write_report(run, show_films), folder, strict, accept_unsettled)
 
 
 @app.command()
@@ -250,11 +274,15 @@ def unblind(
     say(ratings_summary(summarise_ratings(RunFolder(folder), sheets)))
 
 
-def _conclude(results: dict[str, Any], out: Path, strict: bool = False) -> None:
+def _conclude(
+    results: dict[str, Any], out: Path, strict: bool = False, accept_unsettled: bool = False
+) -> None:
     from overread.progress import say
     from overread.report.terminal import summary
-    from overread.study.gate import failures
+    from overread.study.gate import failures, unsettled
 
     say(f"\n{summary(results)}\nReport: {out / 'report.html'}")
     if strict and (failed := failures(results)):
         stop("\n".join(["Failed under --strict:", *failed]), FAILED_FINDING)
+    if strict and not accept_unsettled and (open_questions := unsettled(results)):
+        stop("\n".join(["Not settled under --strict:", *open_questions]), UNSETTLED_FINDING)

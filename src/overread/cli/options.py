@@ -18,9 +18,17 @@ Masks = Annotated[Path | None, Option(help="Your own masks, as <stem>.png or <st
 External = Annotated[
     Path | None, Option(help="A second test set, from elsewhere, in any form that DATA takes.")
 ]
-Strict = Annotated[bool, Option("--strict", help="Exit with status 3 if a finding fails.")]
+Strict = Annotated[
+    bool,
+    Option("--strict", help="Exit with status 3 if a finding fails, or 4 if a deciding one is unsettled."),
+]
+AcceptUnsettled = Annotated[
+    bool, Option("--accept-unsettled", help="Under --strict, stop only for a failure.")
+]
 Config = Annotated[Path | None, Option(help="A TOML file of settings, laid over the preset.")]
-ShowFilms = Annotated[bool, Option("--show-films", help="Do not blur pictures outside the lungs.")]
+ShowFilms = Annotated[
+    bool, Option("--show-films", help="Do not blur pictures, nor paint out their lettering.")
+]
 Ray = Annotated[str | None, Option(help="Run the jobs on Ray: local, or a cluster's address.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Stop after the estimate of time and disk.")]
 
@@ -29,13 +37,25 @@ def _data_flags(
     positive: Annotated[
         str | None, Option(help="The class that is the finding, if its name does not say.")
     ] = None,
-    finding: Annotated[str | None, Option(help="A finding coded 1, 0, -1 or blank, such as Edema.")] = None,
+    finding: Annotated[
+        str | None, Option(help="One finding of a table that labels several, such as Edema.")
+    ] = None,
     uncertain: Annotated[str | None, Option(help="drop (the default), negative or positive.")] = None,
     blank: Annotated[str | None, Option(help="drop (the default), negative or positive.")] = None,
     views: Annotated[str | None, Option(help="frontal (the default), PA, AP or all.")] = None,
     column: Annotated[
         list[str] | None, Option(help="A table's name for a column, as in label=Diagnosis.")
     ] = None,
+    label_pattern: Annotated[
+        str | None, Option(help="A regular expression for the label in each path of a folder.")
+    ] = None,
+    patient_pattern: Annotated[
+        str | None, Option(help="A regular expression for the patient in each path.")
+    ] = None,
+    one_film_per_patient: Annotated[
+        bool,
+        Option("--one-film-per-patient", help="Each film that names no patient is a patient of its own."),
+    ] = False,
     skip_unreadable: Annotated[
         bool, Option("--skip-unreadable", help="Leave out files that cannot be read.")
     ] = False,
@@ -47,10 +67,13 @@ def _data_flags(
 
     named = {"positive": positive, "finding": finding, "uncertain": uncertain, "blank": blank, "views": views}
     named |= {f"columns.{each.partition('=')[0]}": each.partition("=")[2] for each in column or []}
-    data = {f"data.{key}": value for key, value in named.items()}
-    return merge(
-        parse_assignments(assignments or []), nested(data | {"data.skip_unreadable": skip_unreadable or None})
-    )
+    data: dict[str, Any] = {f"data.{key}": value for key, value in named.items()}
+    data |= {"data.label_pattern": label_pattern, "data.patient_pattern": patient_pattern}
+    data |= {
+        "data.skip_unreadable": skip_unreadable or None,
+        "data.one_film_per_patient": one_film_per_patient or None,
+    }
+    return merge(parse_assignments(assignments or []), nested(data))
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

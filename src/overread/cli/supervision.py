@@ -1,15 +1,28 @@
 """What surrounds every command: progress bars, and a message and exit status in place of a traceback."""
 
+import codecs
 import functools
+import io
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import typer
 
 from overread.cli.allocator import keep_freed_memory
-from overread.errors import InputError
+from overread.errors import InputError, OutOfMemoryError
 
-FAILURE, BAD_INPUT, FAILED_FINDING, INTERRUPTED = 1, 2, 3, 130
+FAILURE, BAD_INPUT, FAILED_FINDING, UNSETTLED_FINDING, INTERRUPTED = 1, 2, 3, 4, 130
+PLAIN_SIGNS = str.maketrans("−“”’×", '-""\'x')
+
+
+def _in_plain_signs(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(PLAIN_SIGNS)
+    return text.encode("ascii", "backslashreplace"), error.end
+
+
+codecs.register_error("overread", _in_plain_signs)
 
 
 def supervised(command: Callable[..., None]) -> Callable[..., None]:
@@ -21,6 +34,9 @@ def supervised(command: Callable[..., None]) -> Callable[..., None]:
         from overread.progress import shown_on
 
         keep_freed_memory()
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # Windows gives a redirected one a narrow code page
+                stream.reconfigure(errors="overread")
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -32,6 +48,8 @@ def supervised(command: Callable[..., None]) -> Callable[..., None]:
                 command(**options)
         except InputError as error:
             stop(str(error), BAD_INPUT)
+        except OutOfMemoryError as error:
+            stop(str(error), FAILURE)
         except KeyboardInterrupt:
             stop("Stopped. Repeat the command to resume.", INTERRUPTED)
         except OSError as error:

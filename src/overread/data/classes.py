@@ -6,11 +6,20 @@ from collections.abc import Collection
 import pandas as pd
 
 from overread.data.labels import TRUTH, parse_label
+from overread.data.listing import Listing
+from overread.data.splits import FEWEST_PER_CLASS
 from overread.errors import InputError
 
 NEGATIVE = re.compile(r"normals?|healthy|controls?|neg(ative)?|false|absent|0|no|none|no[nt]?[ _-].+")
 POSITIVE = re.compile(r"abnormal|pos(itive)?|true|present|1|yes")
 MAX_CLASSES = 50
+USUAL_CLASS = re.compile(
+    r"^.{1,2}$|class|label|grade|stage|normal|health|control|sick|\bill\b|disease|other|mild|moderate|severe|pneumo"
+    r"|neumon|covid|corona|sars|vir(us|al)|bacter|tubercul|\btb\b|opaci|effusion|o?edema|nodule|mass|cancer|cardio"
+    r"|atelect|consolid|infiltr|fibros|emphys|fractur|hernia|pleur|lung|lesion|benign|malign|finding|clear"
+)
+RECORD_NUMBER = re.compile(r"\d{5}|(patient|subject|mrn)\D?\d")
+MOST_OF_A_PATIENT = 50  # films
 
 
 def class_key(name: str, classes: Collection[str]) -> str:
@@ -51,3 +60,22 @@ def number_classes(
     return folded.map({name: number for number, name in enumerate(names)}), tuple(
         spelling[name] for name in names
     )
+
+
+def require_true_classes(listing: Listing, positive: str | None) -> None:
+    """An export's patient folders would pass for classes, and their names would stand in the report."""
+    table = listing.table
+    films, names = table.groupby(table["label"].str.casefold()), table["label"].str.casefold().unique()
+    patients = films["patient"].agg(lambda ids: ids[ids != ""].nunique())
+    if not listing.class_folders or patients.min() >= FEWEST_PER_CLASS:
+        return
+    usual = [
+        USUAL_CLASS.search(name) or NEGATIVE.fullmatch(name) or POSITIVE.fullmatch(name) for name in names
+    ]
+    strange = 2 * sum(map(bool, usual)) < len(names) and positive is None
+    if any(map(RECORD_NUMBER.search, names)) or (strange and films.size().median() < MOST_OF_A_PATIENT):
+        raise InputError(
+            f"The folders {', '.join(table['label'].unique()[:3])} may be patients and not classes. "
+            "If these folders are patients, give a table of paths and labels. If they are classes, say "
+            "whose films they hold, with --patient-pattern or --one-film-per-patient."
+        )

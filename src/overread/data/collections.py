@@ -1,12 +1,15 @@
 """NIH ChestX-ray14, CheXpert and MIMIC-CXR-JPG, from their own folders and tables."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from overread.data.folders import image_files, is_mask
-from overread.data.labels import as_finding
+from overread.data.folders import image_files, is_mask, typed_path
+from overread.data.labels import as_finding, chosen_finding, coded_from_lists, with_no_finding
 from overread.data.listing import SPLIT_NAMES, Listing
 from overread.data.metadata import with_views
 from overread.data.reading import Reading
@@ -14,44 +17,46 @@ from overread.data.sheets import column, key_of, read_sheet
 from overread.errors import InputError
 from overread.text import read_text
 
-NIH_TABLE, NIH_BOXES, NIH_BOX_SCALE = "Data_Entry_2017*.csv*", "BBox_List_2017.csv*", 1024
-MIMIC_TABLE = "mimic-cxr-2.*-{}.csv*"
+NIH_TABLES = ("Data_Entry_2017*.csv", "sample_labels.csv")  # the second is that of Kaggle's sample
+NIH_BOXES, NIH_BOX_SCALE = "BBox_List_2017*.csv", 1024
+MIMIC_TABLE = "mimic-cxr-2.*-{}.csv"
 CHEXPERT_FIELDS = ("Path", "Sex", "Age", "Frontal/Lateral", "AP/PA")
+CHEXPERT_START = re.compile(r"Frontal/Lateral|No Finding.*patient\d+.study\d", re.DOTALL)
+CHEXPERT_TABLES = {"train.csv": "train", "valid.csv": "validation", "test_labels.csv": "test"}
 
 
 def is_mimic(root: Path) -> bool:
-    return any(root.glob(MIMIC_TABLE.format("*")))
+    return bool(_tables(root, MIMIC_TABLE.format("*")))
 
 
 def collection_reader(root: Path) -> Callable[[Path, Reading], Listing] | None:
-    if any(root.glob(NIH_TABLE)):
+    if _tables(root, *NIH_TABLES):
         return _read_nih
     if is_mimic(root):
         return _read_mimic
-    if (root / "train.csv").is_file() and "Frontal/Lateral" in read_text(root / "train.csv")[:1000]:
+    if any(CHEXPERT_START.search(read_text(path)[:2000]) for path in _chexpert_tables(root)):
         return _read_chexpert
     return None
 
 
+def _tables(root: Path, *patterns: str) -> list[Path]:
+    """Plain or gzipped. An archive that was left beside its table is passed over."""
+    return sorted(path for pattern in patterns for end in ("", ".gz") for path in root.glob(pattern + end))
+
+
 def _read_nih(root: Path, reading: Reading) -> Listing:
     """No Finding is negative. A film with other findings alone is blank."""
-    path, sheet = _sheet(root, NIH_TABLE, "Image Index")
-    findings = column(sheet, "Finding Labels", path).str.split("|")
-    finding = _choose(reading, findings.explode().unique(), root)
+    path, sheet = _sheet(root, next(each for each in NIH_TABLES if _tables(root, each)), "Image Index")
+    finding, codes = coded_from_lists(column(sheet, "Finding Labels", path), reading, root)
     names = column(sheet, "Image Index", path)
     sex = next((name for name in sheet.columns if key_of(name) == "patientsex"), "Patient Gender")
     fields = {"patient": "Patient ID", "view": "View Position", "age": "Patient Age", "sex": sex}
     on_disk = _nih_files(root, set(names))
-    table = pd.DataFrame({role: column(sheet, name, path) for role, name in fields.items()}).assign(
-        path=names.map(on_disk).fillna(names),
-        label=findings.map(lambda each: "1" if finding in each else "0" if each == ["No Finding"] else ""),
-        split="",
-    )
-    if (root / "test_list.txt").is_file():
-        table["split"] = names.isin(read_text(root / "test_list.txt").split()).map(
-            {True: "test", False: "train"}
-        )
-    if any(root.glob(NIH_BOXES)):
+    table = pd.DataFrame({role: column(sheet, name, path) for role, name in fields.items()})
+    table = table.assign(path=names.map(on_disk).fillna(names), label=codes, split="")
+    if lists := sorted(root.glob("test_list*.txt")):
+        table["split"] = names.isin(read_text(lists[0]).split()).map({True: "test", False: "train"})
+    if _tables(root, NIH_BOXES):
         boxes = _nih_boxes(root, finding)
         table["boxes"] = [boxes.get(name, ()) for name in names]
     return _as_listing(root, table, finding, reading, path)
@@ -87,34 +92,56 @@ def _nih_boxes(root: Path, finding: str) -> dict[str, tuple[tuple[float, ...], .
     }
 
 
+def _chexpert_tables(root: Path) -> list[Path]:
+    """In the root or, as the download comes, in its first batch."""
+    folders = [root, *sorted(root.glob("*[Bb]atch 1*"))]
+    found = ([folder / name for folder in folders if (folder / name).is_file()] for name in CHEXPERT_TABLES)
+    return [paths[0] for paths in found if paths]
+
+
 def _read_chexpert(root: Path, reading: Reading) -> Listing:
+    # A patient's folder lies under train, valid or test, or straight under one of the download's batches.
+    homes = {folder.name: folder for depth in ("*/", "*/*/") for folder in root.glob(f"{depth}patient*/")}
+    places = {name: folder.relative_to(root).as_posix() for name, folder in homes.items()}
     tables = []
-    for name in [name for name in ("train", "valid") if (root / f"{name}.csv").is_file()]:
-        path, sheet = _sheet(root, f"{name}.csv", "Path")
-        finding = _choose(reading, [each for each in sheet.columns if each not in CHEXPERT_FIELDS], root)
-        paths, sex, age, side, direction = (column(sheet, each, path) for each in CHEXPERT_FIELDS)
+    for path in _chexpert_tables(root):
+        sheet = read_sheet(path, ["Path"], "the column Path. Download it again.")
+        finding = chosen_finding(
+            reading, [each for each in sheet.columns if each not in CHEXPERT_FIELDS], root
+        )
+        # The test films' table has the paths alone.
+        sex, age, side, direction = (
+            sheet.get(name, pd.Series("", sheet.index)) for name in CHEXPERT_FIELDS[1:]
+        )
+        parts = column(sheet, "Path", path).map(typed_path).str.extract(r"(patient\d+)(/.*)").fillna("")
         table = pd.DataFrame(
-            {"sex": sex, "age": age, "view": direction.where(direction != "", side), "label": sheet[finding]}
+            {
+                "path": parts[0].map(places).fillna(parts[0]) + parts[1],
+                "patient": parts[0],
+                "label": with_no_finding(sheet[finding], sheet, reading),
+                "view": direction.where(direction != "", side),
+                "split": CHEXPERT_TABLES[path.name],
+                "sex": sex,
+                "age": age,
+            }
         )
-        tables.append(
-            table.assign(
-                path=paths.str.replace(
-                    r"^.*?(?=(train|valid)/patient)", "", regex=True
-                ),  # less the top folder
-                patient=paths.str.extract(r"(patient\d+)", expand=False).fillna(""),
-                split=SPLIT_NAMES[name],
-            ).rename(index=lambda row, name=name: f"{row} of {name}.csv")
-        )
+        tables.append(table.set_axis([f"{row} of {path.name}" for row in table.index]))
     return _as_listing(root, pd.concat(tables), finding, reading, root)
 
 
 def _read_mimic(root: Path, reading: Reading) -> Listing:
     labels_path, studies = _sheet(root, MIMIC_TABLE.format("chexpert"), "study_id")
-    finding = _choose(reading, [name for name in studies.columns if not name.endswith("_id")], root)
+    finding = chosen_finding(reading, [name for name in studies.columns if not name.endswith("_id")], root)
     as_finding(
         Listing(root, studies[[finding]].set_axis(["label"], axis=1)), finding, reading, labels_path
     )  # names a bad row
-    labels = dict(zip(column(studies, "study_id", labels_path), studies[finding], strict=True))
+    labels = dict(
+        zip(
+            column(studies, "study_id", labels_path),
+            with_no_finding(studies[finding], studies, reading),
+            strict=True,
+        )
+    )
     path, sheet = _sheet(root, MIMIC_TABLE.format("metadata"), "dicom_id")
     views = dict(zip(column(sheet, "dicom_id", path), column(sheet, "ViewPosition", path), strict=True))
     path, sheet = _sheet(root, MIMIC_TABLE.format("split"), "dicom_id")
@@ -135,23 +162,17 @@ def _read_mimic(root: Path, reading: Reading) -> Listing:
         }
     )
     table["path"] = "files/p" + subject.str[:2] + "/p" + subject + "/s" + study + "/" + film + ".jpg"
-    return _as_listing(root, table, finding, reading, labels_path)
+    # Many of the films with no view are laterals.
+    unknown = (table["view"] == "") & (reading.views != "all")
+    listing = _as_listing(root, table[~unknown], finding, reading, labels_path)
+    return replace(listing, left_out=listing.left_out + Counter({"view is not given": int(unknown.sum())}))
 
 
 def _sheet(root: Path, pattern: str, key: str) -> tuple[Path, pd.DataFrame]:
     """Of several versions of a table, the last by name."""
-    if not (paths := sorted(root.glob(pattern))):
-        raise InputError(f"{root} has no {pattern.rstrip('*')}. Download that table into it.")
+    if not (paths := _tables(root, pattern)):
+        raise InputError(f"{root} has no {pattern}. Download that table into it.")
     return paths[-1], read_sheet(paths[-1], [key], f"the column {key}. Download it again.")
-
-
-def _choose(reading: Reading, findings: Iterable[str], root: Path) -> str:
-    known = {key_of(name): name for name in findings if name != "No Finding"}
-    if key_of(reading.finding or "") not in known:
-        raise InputError(
-            f"{root} labels several findings. Give --finding and one of: {', '.join(sorted(known.values()))}."
-        )
-    return known[key_of(reading.finding or "")]
 
 
 def _as_listing(root: Path, table: pd.DataFrame, finding: str, reading: Reading, source: Path) -> Listing:

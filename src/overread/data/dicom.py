@@ -1,21 +1,22 @@
-"""DICOM radiographs, through the standard's greyscale steps: modality, VOI, then polarity."""
+"""DICOM pixels, through the standard's greyscale steps: modality, VOI, polarity, then what is blanked."""
 
-import re
+import struct
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pydicom
+from PIL import Image, ImageDraw
 from pydicom.dataset import Dataset
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_windowing
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.encaps import get_frame
+from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_windowing, get_decoder, pixel_array
+from pydicom.uid import JPEGExtended12Bit, JPEGLSTransferSyntaxes
 
+from overread.data.dicom_tags import open_dicom, why_no_picture
 from overread.data.grey import LUMA, MAX_PIXELS, TOO_LARGE, UnreadableError, span_unit_range
 
 SUFFIXES = (".dcm", ".dicom")
-RADIOGRAPHS = ("CR", "DX", "RG", "DR", "OT", "")  # converters mark their films OT, or nothing
-LATERAL, FRONTAL = {"LAT", "LATERAL", "LL", "RL"}, {"PA", "AP"}
-OPTIONAL = ("RescaleSlope", "RescaleIntercept", "WindowCenter", "WindowWidth", "VOILUTFunction")
+JPEG_LS_FRAME_HEADER = b"\xff\xf7"
+# A VOI step has missed the pixels if it leaves so few of them unclipped, or so little of the grey scale.
+FEWEST_UNCLIPPED, LEAST_SPREAD = 0.15, 0.1
 
 
 def is_dicom(path: Path) -> bool:
@@ -29,19 +30,57 @@ def is_dicom(path: Path) -> bool:
 
 def read_dicom(path: Path) -> np.ndarray:
     try:
-        header = _open(path, stop_before_pixels=True)
-        if reason := why_unusable(header):
+        header = open_dicom(path, stop_before_pixels=True)
+        if reason := why_no_picture(header) or _missing_decoder(header):
             raise UnreadableError(path, reason)
         if header.Rows * header.Columns > MAX_PIXELS:
             raise UnreadableError(path, TOO_LARGE)
-        dataset = _open(path)
+        dataset = open_dicom(path)
+        stored = _stored_values(dataset)
         if not dataset.PhotometricInterpretation.startswith("MONOCHROME"):
-            return _colour(dataset)
-        return polarity(voi(modality(dataset.pixel_array, dataset), dataset), dataset)
+            return _colour(stored, dataset)
+        return _grey(stored, dataset)
     except UnreadableError:
         raise
     except Exception as error:  # pydicom and its decoders raise every kind on a damaged file
         raise UnreadableError(path, f"it is damaged or not DICOM ({error})") from error
+
+
+def _missing_decoder(header: Dataset) -> str:
+    syntax = header.file_meta.TransferSyntaxUID
+    if syntax == JPEGExtended12Bit and header.BitsStored > 8:
+        # That decoder is under the GPL, so installing it is the user's choice.
+        if "pylibjpeg" not in get_decoder(syntax).available_plugins:
+            return "it is 12-bit JPEG, which needs one more decoder: pip install pylibjpeg-libjpeg"
+    elif syntax.is_transfer_syntax and syntax.is_compressed:
+        try:
+            get_decoder(syntax)
+        except NotImplementedError:
+            return f"there is no decoder for {syntax.name}; export it uncompressed"
+    return ""
+
+
+def _stored_values(dataset: Dataset) -> np.ndarray:
+    if dataset.file_meta.TransferSyntaxUID not in JPEGLSTransferSyntaxes:
+        return dataset.pixel_array
+    stream = get_frame(dataset.PixelData, 0, number_of_frames=1)
+    shape = struct.unpack_from(">HH", stream, stream.index(JPEG_LS_FRAME_HEADER) + 5)
+    if shape != (dataset.Rows, dataset.Columns):
+        raise ValueError(
+            f"its picture has {shape[0]} rows and {shape[1]} columns, and its header says otherwise"
+        )
+    return pixel_array(dataset, decoding_plugin="pyjpegls")  # GDCM aborts the process on a bad stream
+
+
+def _grey(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
+    padded, shuttered = padding(stored, dataset), shutters(stored.shape, dataset)
+    shown = ~(padded | shuttered)
+    if not shown.any():
+        return np.zeros(stored.shape, np.float32)
+    film = polarity(voi(modality(stored, dataset), dataset, shown), dataset)
+    film[padded] = 0
+    film[shuttered] = (dataset.get("ShutterPresentationValue") or 0) / 0xFFFF
+    return film
 
 
 def modality(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
@@ -49,25 +88,43 @@ def modality(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
     return apply_modality_lut(stored, dataset)
 
 
-def voi(values: np.ndarray, dataset: Dataset) -> np.ndarray:
+def voi(values: np.ndarray, dataset: Dataset, shown: np.ndarray) -> np.ndarray:
     """PS3.3 C.11.2: the first VOI table, or else the first window, with its output range as [0, 1].
 
-    With neither, a film is scaled as any other image of its depth is.
+    With neither, or with one that misses the `shown` pixels, a film is scaled as any image of its depth is.
     """
+    film = None
     if dataset.get("VOILUTSequence"):
-        # Not pydicom's apply_voi, whose index wraps round when an 8-bit table has over 256 entries.
-        entries, first, bits = dataset.VOILUTSequence[0].LUTDescriptor
-        entries, table = entries or 2**16, dataset.VOILUTSequence[0].LUTData
-        if isinstance(table, bytes):
-            order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
-            table = np.frombuffer(table, f"{order}u{len(table) // entries}")
-        rows = (np.rint(values.astype(np.float64)) - first).clip(0, entries - 1).astype(int)
-        return (np.asarray(table)[rows] / max(2**bits - 1, np.max(table))).astype(np.float32)
-    if "WindowCenter" in dataset and "WindowWidth" in dataset and np.ravel(dataset.WindowWidth)[0] > 0:
+        film = _through_table(values, dataset)
+    elif "WindowCenter" in dataset and "WindowWidth" in dataset and np.ravel(dataset.WindowWidth)[0] > 0:
         with np.errstate(over="ignore"):
             low, high = apply_windowing(np.array([-np.inf, np.inf]), dataset)
-            return ((apply_windowing(values, dataset) - low) / (high - low)).clip(0, 1).astype(np.float32)
-    return values.astype(np.float32) / 255 if values.dtype == np.uint8 else span_unit_range(values)
+            film = ((apply_windowing(values, dataset) - low) / (high - low)).clip(0, 1).astype(np.float32)
+    if film is not None and not _misses(film[shown][::7]):
+        return film
+    unscaled = (dataset.get("RescaleSlope", 1), dataset.get("RescaleIntercept", 0)) == (1, 0)
+    if values.dtype == np.uint8 or (unscaled and dataset.BitsAllocated == 8 and values.min() >= 0):
+        return values.astype(np.float32) / 255
+    return span_unit_range(values, shown)
+
+
+def _through_table(values: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Not pydicom's apply_voi, which trusts the table's descriptor. Viewers go by the table itself."""
+    entries, first, bits = dataset.VOILUTSequence[0].LUTDescriptor
+    entries, data = entries or 2**16, dataset.VOILUTSequence[0].LUTData
+    order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
+    table = np.frombuffer(data, f"{order}u2") if isinstance(data, bytes) else np.atleast_1d(data)
+    if bits == 8 and len(table) < entries and table.max() > 255:  # two entries to a word
+        table = table.astype("<u2").view(np.uint8)
+    table, largest = table[:entries], int(table[:entries].max())
+    white = largest if largest >= 2**bits else 2 ** largest.bit_length() - 1
+    rows = (np.rint(values.astype(np.float64)) - first).clip(0, len(table) - 1).astype(int)
+    return (table / max(white, 1)).astype(np.float32)[rows]
+
+
+def _misses(film: np.ndarray) -> bool:
+    unclipped = (film > film.min()) & (film < film.max())
+    return bool(unclipped.mean() < FEWEST_UNCLIPPED or np.ptp(np.quantile(film, [0.01, 0.99])) < LEAST_SPREAD)
 
 
 def polarity(values: np.ndarray, dataset: Dataset) -> np.ndarray:
@@ -78,62 +135,36 @@ def polarity(values: np.ndarray, dataset: Dataset) -> np.ndarray:
     return 1 - values if inverted else values
 
 
-def why_unusable(header: Dataset) -> str:
-    """Why a sound DICOM file is not a film, or ""."""
-    kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-    if "Rows" not in header:
-        # An image's header without its size was cut short, which reading reports.
-        return "DICOM without an image, such as a report" if kind and "Image" not in kind.name else ""
-    if int(header.get("NumberOfFrames") or 1) > 1:
-        return "DICOM with several frames"
-    if (header.get("Modality") or "") not in RADIOGRAPHS or "dose" in str(
-        header.get("SeriesDescription")
-    ).lower():
-        return "DICOM that is not a radiograph"
-    return ""
+def padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """PS3.3 C.7.5.1.1.2: the pixels that only fill out the rectangle."""
+    if (value := dataset.get("PixelPaddingValue")) is None:
+        return np.zeros(stored.shape, bool)
+    limit = dataset.get("PixelPaddingRangeLimit")
+    # Writers mix up the signed and the unsigned form of these two.
+    ends = np.array([value, value if limit is None else limit]).astype(np.uint16)
+    low, high = sorted((ends.view(np.int16) if dataset.PixelRepresentation else ends).tolist())
+    return (stored >= low) & (stored <= high)
 
 
-def dicom_facts(path: Path) -> dict[str, Any]:
-    try:
-        header = _open(path, stop_before_pixels=True)
-
-        def text(*keywords: str) -> str:
-            return " ".join(str(header.get(keyword) or "") for keyword in keywords).strip()
-
-        words = set(re.findall("[A-Z]+", text("SeriesDescription").upper()))
-        described = "lateral" if words & LATERAL and not words & FRONTAL else ""
-        coded = next((item.get("CodeMeaning") for item in header.get("ViewCodeSequence") or []), "")
-        return {
-            "unusable": why_unusable(header),
-            "patient": text("PatientID"),
-            "visit": text("StudyInstanceUID"),
-            "view": text("ViewPosition") or coded or described,
-            "sex": text("PatientSex"),
-            "age": text("PatientAge"),
-            "site": text("InstitutionName"),
-            "device": text("Manufacturer", "ManufacturerModelName", "DeviceSerialNumber"),
-            "width": header.get("Columns"),
-            "height": header.get("Rows"),
-            "mode": text("PhotometricInterpretation", "BitsStored"),
-            "format": f"DICOM, {header.file_meta.TransferSyntaxUID.name}",
-        }
-    except Exception:  # reading names the file and the cause
-        return {}
+def shutters(shape: tuple[int, ...], dataset: Dataset) -> np.ndarray:
+    """PS3.3 C.7.6.11: the pixels outside any display shutter. Its rows and columns count from 1."""
+    kinds, hidden = np.ravel(dataset.get("ShutterShape") or []), np.zeros(shape, bool)
+    rows, columns = np.ogrid[1 : shape[0] + 1, 1 : shape[1] + 1]
+    if "RECTANGULAR" in kinds:
+        hidden |= (columns < dataset.ShutterLeftVerticalEdge) | (columns > dataset.ShutterRightVerticalEdge)
+        hidden |= (rows < dataset.ShutterUpperHorizontalEdge) | (rows > dataset.ShutterLowerHorizontalEdge)
+    if "CIRCULAR" in kinds:
+        row, column = dataset.CenterOfCircularShutter
+        hidden |= np.hypot(rows - row, columns - column) > dataset.RadiusOfCircularShutter
+    if "POLYGONAL" in kinds:
+        corners = np.reshape(dataset.VerticesOfThePolygonalShutter, (-1, 2))[:, ::-1] - 1
+        outside = Image.new("1", (shape[1], shape[0]), 1)
+        ImageDraw.Draw(outside).polygon(corners.ravel().tolist(), fill=0)
+        hidden |= np.asarray(outside)
+    return hidden
 
 
-def _open(path: Path, stop_before_pixels: bool = False) -> Dataset:
-    dataset = pydicom.dcmread(path, stop_before_pixels=stop_before_pixels, force=True)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else ExplicitVRLittleEndian
-    for keyword in OPTIONAL:
-        if keyword in dataset and dataset[keyword].is_empty:
-            del dataset[keyword]
-    return dataset
-
-
-def _colour(dataset: Dataset) -> np.ndarray:
-    pixels = dataset.pixel_array
+def _colour(pixels: np.ndarray, dataset: Dataset) -> np.ndarray:
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         pixels = apply_color_lut(pixels, dataset)
     grey = pixels[..., :3].astype(np.float32) @ LUMA

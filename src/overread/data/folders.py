@@ -10,15 +10,22 @@ from pathlib import Path
 import pandas as pd
 
 from overread.data import dicom, images
+from overread.data.labels import parse_labels
 from overread.data.listing import SPLIT_NAMES, Listing
+from overread.data.patients import extracted
 from overread.errors import InputError
+from overread.text import legible
 
 SUFFIXES = images.SUFFIXES + dicom.SUFFIXES
-MASK_FOLDER = re.compile(r"(.*[ _-])?masks?", re.IGNORECASE)
+# As in masks, lung_masks, ManualMask and masks_224.
+MASK_FOLDER = re.compile(
+    r"(.*[ _-]|.*[a-z](?=M)|(?i:left|right|lung|manual))?(?i:masks?([ _-]?(\d+|png|jpe?g))?)"
+)
+FILM_FOLDER = re.compile(r"images?|imgs?|films?", re.IGNORECASE)
 LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "dicomdir")
 LAYOUT = (
     "Put the films in one folder per class, such as DATA/NORMAL/ or DATA/train/NORMAL/, "
-    "or give a table of paths and labels."
+    "give a table of paths and labels, or give --label-pattern if each name holds its label."
 )
 
 
@@ -56,21 +63,20 @@ def typed_path(text: str) -> str:
 
 
 def as_windows_sees(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", legible(name)).casefold()
 
 
 def is_mask(path: Path) -> bool:
     """By its name or its folder's, as collections often keep masks beside their films."""
-    return any(MASK_FOLDER.fullmatch(name) for name in path.parent.parts) or path.stem.lower().endswith(
-        "_mask"
-    )
+    return any(map(MASK_FOLDER.fullmatch, path.parent.parts)) or path.stem.lower().endswith("_mask")
 
 
 def _is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES or dicom.is_dicom(path)
 
 
-def read_folders(root: Path) -> Listing:
+def read_folders(root: Path, label_pattern: str | None = None) -> Listing:
+    """With a pattern, the labels come from the paths, and folders need not be classes."""
     files = visible_files(root)
     pictures = [path for path in files if _is_image(root / path)]
     films = [path for path in pictures if not is_mask(path)]
@@ -97,9 +103,14 @@ def read_folders(root: Path) -> Listing:
             continue
         if has_splits:
             split, parts = SPLIT_NAMES[parts[0].casefold()], parts[1:]
-        if len(parts) < 2:
+        if len(parts) < 2 and not label_pattern:
             raise InputError(f"{root / path} is not in one of two or more class folders. {LAYOUT}")
         if len(parts) > 2 and parts[1].casefold() in SPLIT_NAMES and not split:
-            split = SPLIT_NAMES[parts[1].casefold()]
-        rows.append((path.as_posix(), parts[0], "", split))
-    return Listing(root, pd.DataFrame(rows, columns=["path", "label", "patient", "split"]), +left_out)
+            split, parts = SPLIT_NAMES[parts[1].casefold()], (parts[0], *parts[2:])
+        below_class = [name for name in parts[1:-1] if not FILM_FOLDER.fullmatch(name)]
+        rows.append((path.as_posix(), parts[0], "", split, next(iter(below_class), "")))
+    table = pd.DataFrame(rows, columns=["path", "label", "patient", "split", "folder"])
+    if label_pattern:
+        labels = parse_labels(extracted(table["path"], label_pattern, "--label-pattern"))
+        return Listing(root, table.assign(label=labels.map(legible), folder=""), +left_out)
+    return Listing(root, table.assign(label=table["label"].map(legible)), +left_out, class_folders=True)

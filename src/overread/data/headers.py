@@ -4,10 +4,10 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-from overread.data.dicom import dicom_facts, is_dicom
-from overread.data.images import FORMATS
+from overread.data.dicom import is_dicom
+from overread.data.dicom_tags import dicom_facts
+from overread.data.grey import UnreadableError
+from overread.data.images import opened
 
 STANDARD_TABLE_SUM = 3688  # of JPEG's example luminance table, which libjpeg scales by quality
 
@@ -27,10 +27,10 @@ def file_facts(path: Path) -> dict[str, Any]:
 
 def _image_facts(path: Path) -> dict[str, Any]:
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with opened(path) as image:
             facts = {"width": image.width, "height": image.height, "mode": image.mode, "format": image.format}
             tables = getattr(image, "quantization", None)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    except UnreadableError:
         return {}
     return facts | ({"jpeg_quality": _jpeg_quality(tables[min(tables)])} if tables else {})
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from overread.data.folders import as_windows_sees, image_files, is_mask, stem_of, typed_path
-from overread.data.labels import BLANKS, as_classes, as_finding
+from overread.data.labels import BLANKS, as_classes, as_finding, coded_from_lists, is_coded, with_no_finding
 from overread.data.listing import SPLIT_NAMES, Listing
 from overread.data.metadata import EXTRA
 from overread.data.reading import Reading
@@ -20,7 +20,7 @@ USUAL = {
         "path filepath imagepath imgpath dicompath",
         "filename file imagename imagefile image img imageindex imageid",
     ),
-    "label": ("label labels class classname target diagnosis finding category",),
+    "label": ("label labels class classname target diagnosis finding category", "findinglabels findings"),
     "patient": ("patientid subjectid mrn pid", "patient subject"),
     "split": ("split subset partition", "set"),
     "mask": ("mask maskpath maskfile",),
@@ -32,25 +32,32 @@ USUAL = {
 }
 PATH_NAMES = " ".join(USUAL["path"]).split()
 MISSING_SHOWN = 100
+MOST_SPLIT_NAMES = 20
 
 
 def read_label_table(path: Path, reading: Reading) -> Listing:
-    named = reading.columns.model_dump() | {"label": reading.columns.label or reading.finding}
+    named = reading.columns.model_dump()
     wanted = [named["path"]] if named["path"] else PATH_NAMES
     sheet = read_sheet(path, wanted, "a column of paths. Call it path, or give --column path=NAME.")
+    if reading.finding and not named["label"] and key_of(reading.finding) in map(key_of, sheet.columns):
+        named["label"] = reading.finding
     names = {role: named[role] or _usual_name(sheet, role, path) for role in USUAL}
+    names["split"] = names["split"] or _split_column(sheet, path)
     if not names["label"]:
-        raise InputError(
-            f"{path} has no label column. Give --column label=NAME, from: {', '.join(sheet.columns)}."
-        )
+        flag = "--finding NAME" if reading.finding else "--column label=NAME"
+        raise InputError(f"{path} has no label column. Give {flag}, from: {', '.join(sheet.columns)}.")
     table = pd.DataFrame({role: column(sheet, name, path) for role, name in names.items() if name})
     table = table.assign(**{EXTRA + name: column(sheet, name, path) for name in reading.columns.metadata})
     _require_named_patients(sheet, names["patient"], path)
 
-    listing = Listing(path.parent, table)
-    listing = (
-        as_finding(listing, reading.finding, reading, path) if reading.finding else as_classes(listing, path)
-    )
+    if not reading.finding:
+        listing = as_classes(Listing(path.parent, table), path)
+    else:
+        finding, codes = reading.finding, table["label"]
+        if key_of(names["label"]) != key_of(finding) and not is_coded(codes):
+            finding, codes = coded_from_lists(codes, reading, path)
+        table["label"] = with_no_finding(codes, sheet, reading)
+        listing = as_finding(Listing(path.parent, table), finding, reading, path)
     table = listing.table.copy()
     table["path"] = _locate(table["path"], path, reading.skip_unreadable)
     listing = listing.with_table(table).without(table["path"] == "", "file is missing")
@@ -109,6 +116,22 @@ def _usual_name(sheet: pd.DataFrame, role: str, path: Path) -> str | None:
         if found:
             return found[0]
     return None
+
+
+def _split_column(sheet: pd.DataFrame, path: Path) -> str | None:
+    """A column that holds train and test is the split, whatever it is called."""
+    found: dict[str, pd.Series] = {}
+    for name, cells in sheet.items():
+        if cells.iloc[:1000].nunique() <= MOST_SPLIT_NAMES:
+            splits = cells.str.casefold().map(SPLIT_NAMES)
+            if splits.nunique() > 1 and not any(map(splits.equals, found.values())):
+                found[str(name)] = splits
+    if len(found) > 1:
+        first, second, *_ = found
+        raise InputError(
+            f"{path} has splits in both {first!r} and {second!r}. Choose with --column split=NAME."
+        )
+    return next(iter(found), None)
 
 
 def _require_named_patients(sheet: pd.DataFrame, found: str | None, path: Path) -> None:

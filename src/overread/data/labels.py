@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from overread.data.listing import Listing
 from overread.data.reading import Reading
+from overread.data.sheets import key_of
 from overread.errors import InputError
 
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—", "?")
@@ -16,6 +18,8 @@ POSITIVE, NEGATIVE, UNCERTAIN = "positive", "negative", "-1"
 TRUTH = dict.fromkeys(("1", "yes", "y", "true", "pos", POSITIVE), POSITIVE) | dict.fromkeys(
     ("0", "no", "n", "false", "neg", NEGATIVE), NEGATIVE
 )
+NO_FINDING = {"nofinding", "nofindings", "normal", "healthy"}
+FINDINGS_LISTED = 40
 NUMBER = re.compile(r"[+-]?\d{1,15}(?:[.,]\d+)?(?:e[+-]?\d\d?)?", re.IGNORECASE)
 
 
@@ -41,15 +45,61 @@ def parse_labels(cells: pd.Series) -> pd.Series:
     return cells.map(names)
 
 
+def is_coded(cells: pd.Series) -> bool:
+    """Whether most cells say yes, no or uncertain, rather than name findings."""
+    names = pd.Series([parse_label(cell).casefold() for cell in cells.unique()])
+    return bool(names[names != ""].isin([*TRUTH, UNCERTAIN]).mean() >= 0.5)
+
+
 def as_classes(listing: Listing, source: Path) -> Listing:
     """For a column of classes. The table's index must be the file's row numbers."""
     labels = parse_labels(listing.table["label"])
     _refuse_first(
         labels == UNCERTAIN, listing, source, "If -1 means uncertain, give --finding and the column's name."
     )
-    unclear = labels.str.contains(r"\||^#|^\d*[.,]\d+$")
-    _refuse_first(unclear, listing, source, "Give each film one class.")
+    several = labels.str.contains(r"\||^[\[({].*[\])}]$")
+    _refuse_first(several, listing, source, "Give each film one class, or name one with --finding.")
+    _refuse_first(labels.str.contains(r"^#|^\d*[.,]\d+$"), listing, source, "Give each film one class.")
     return listing.with_table(listing.table.assign(label=labels)).without(labels == "", "blank label")
+
+
+def coded_from_lists(cells: pd.Series, reading: Reading, source: Path) -> tuple[str, pd.Series]:
+    """The finding as the cells spell it, and each film's code, from cells such as Mass|Edema or ['mass'].
+
+    A film with no finding is 0. One with other findings alone is blank.
+    """
+    lists = {cell: _listed(cell) for cell in cells.unique()}
+    finding = chosen_finding(reading, (name for names in lists.values() for name in names), source)
+
+    def code(names: list[str]) -> str:
+        keys = set(map(key_of, names))
+        return "1" if key_of(finding) in keys else "0" if keys and keys <= NO_FINDING else ""
+
+    return finding, cells.map({cell: code(names) for cell, names in lists.items()})
+
+
+def _listed(cell: str) -> list[str]:
+    quoted = [single or double for single, double in re.findall(r"'([^']*)'|\"([^\"]*)\"", cell)]
+    names = (
+        quoted if cell.startswith(("[", "(", "{")) and quoted else re.split(r"[|;,]", cell.strip("[](){}"))
+    )
+    return [name.strip() for name in names if parse_label(name)]
+
+
+def chosen_finding(reading: Reading, findings: Iterable[str], source: Path) -> str:
+    known = {key_of(name): name for name in findings if key_of(name) not in NO_FINDING}
+    if key_of(reading.finding or "") not in known:
+        listed = ", ".join(sorted(known.values())[:FINDINGS_LISTED])
+        raise InputError(f"{source} labels several findings. Give --finding and one of: {listed}.")
+    return known[key_of(reading.finding or "")]
+
+
+def with_no_finding(codes: pd.Series, sheet: pd.DataFrame, reading: Reading) -> pd.Series:
+    """A blank is 0 where the table has a No Finding column that is 1."""
+    marked = [name for name in sheet.columns if key_of(name) == "nofinding"]
+    if not marked or reading.no_finding == "blank":
+        return codes
+    return codes.mask((parse_labels(codes) == "") & (parse_labels(sheet[marked[0]]) == POSITIVE), "0")
 
 
 def as_finding(listing: Listing, name: str, reading: Reading, source: Path) -> Listing:

@@ -11,8 +11,8 @@ from overread.data.images import read_image
 
 SPLITS = ("train", "validation", "test")
 SPLIT_NAMES = (
-    dict.fromkeys(("train", "training"), "train")
-    | dict.fromkeys(("val", "valid", "validate", "validation"), "validation")
+    dict.fromkeys(("train", "training", "train_val", "trainval"), "train")
+    | dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "validation")
     | dict.fromkeys(("test", "testing"), "test")
 )
 MAX_ARRAY_BYTES = 2**32
@@ -33,6 +33,8 @@ class Listing:
     recoded: Counter[str] = field(default_factory=Counter)  # labels that a policy set
     arrays: np.ndarray | None = None
     chest_films: bool = True
+    class_folders: bool = False  # whether the labels are the names of folders
+    patient_rule: str = ""  # where the patients come from, in words
 
     def read(self, row: int) -> np.ndarray:
         if self.arrays is not None:

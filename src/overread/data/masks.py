@@ -1,23 +1,88 @@
-"""The user's own masks, and where a film's mask is looked for."""
+"""The user's own masks: where a film's is looked for, and which of its pixels count."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
-from overread.data.folders import image_files, stem_of
-from overread.data.framing import Framing
-from overread.data.images import read_image
+from overread.data.dicom import is_dicom, read_dicom
+from overread.data.folders import FILM_FOLDER, MASK_FOLDER, image_files, is_mask, stem_of
+from overread.data.grey import LUMA
+from overread.data.images import ORIENTATION, opened
 from overread.errors import InputError
 
-LABEL_MAP = 16 / 255  # a mask no brighter than this numbers its regions, and all of them count
+BACKGROUND_SHARE = 0.2  # of the edge, which the darkest colour there must hold to be the background
+LABEL_MAP = 16  # a mask with no more values than this, or none brighter, names its regions exactly
+SMALLEST_REGION = 0.005  # of the mask's pixels
+SIDE = re.compile(r"left|right", re.IGNORECASE)
+Key = tuple[str, ...]  # a stem, and then folders from the innermost out
 
 
-def read_mask(path: Path, framing: Framing) -> np.ndarray:
-    values = read_image(path)
-    inside = values > 0 if values.max() <= LABEL_MAP else values >= values.max() / 2
-    return framing.mask(inside)
+def read_mask(path: Path) -> np.ndarray:
+    """bool [H, W]: all that is not background, whatever its value, colour or depth."""
+    colours = _colours(path)
+    edge = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
+    if np.ptp(colours, axis=(0, 1)).max() == 0:
+        return np.full(colours.shape[:2], colours.any())
+    shades, counts = np.unique(edge, axis=0, return_counts=True)
+    common = shades[counts >= min(BACKGROUND_SHARE * len(edge), counts.max())]
+    background = common[_brightness(common).argmin()]
+    strength = np.abs(colours - background).max(axis=2)
+    inside = strength >= _faintest_region(strength) / 2
+    if np.median(_brightness(colours[inside])) < _brightness(background):
+        raise InputError(
+            f"The mask {path} is dark on a light background, so it is unclear which part is meant. "
+            "Save the masks with the region bright and the rest black."
+        )
+    return inside
+
+
+def _colours(path: Path) -> np.ndarray:
+    """[H, W, 1 or 3], with what is transparent as black."""
+    if is_dicom(path):
+        return read_dicom(path)[..., None]
+    with opened(path) as stored:
+        image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith(("I", "F")) or (
+            image.mode in ("1", "L") and not image.has_transparency_data
+        ):
+            return np.asarray(image, np.float32)[..., None]
+        rgba = np.asarray(image.convert("RGBA"), np.float32)
+    colours, alpha = rgba[..., :3], rgba[..., 3:]
+    if np.ptp(alpha) > 0 and np.quantile(alpha, 0.1) == alpha.min():  # a drawing on a clear layer
+        return alpha
+    return colours
+
+
+def _brightness(colours: np.ndarray) -> np.ndarray:
+    return colours @ LUMA if colours.shape[-1] == 3 else colours[..., 0]
+
+
+def _faintest_region(strength: np.ndarray) -> float:
+    """The lowest value that fills an area of its own. Soft edges and JPEG's ripples fill none."""
+    strongest, inner = strength.max(), strength[1:-1, 1:-1]
+    neighbours = (strength[:-2, 1:-1], strength[2:, 1:-1], strength[1:-1, :-2], strength[1:-1, 2:])
+    values, counts = np.unique(inner[inner > 0], return_counts=True)
+    if 1 <= strongest <= LABEL_MAP and np.array_equal(values, values.round()):
+        return 1
+    filled = inner[np.all([inner == each for each in neighbours], axis=0)]
+    possible = counts >= SMALLEST_REGION * strength.size
+    if len(values) > LABEL_MAP:
+        possible &= values > strongest / LABEL_MAP
+    for value, count in zip(values[possible], counts[possible], strict=True):
+        if (filled == value).sum() > count / 2:
+            return value
+    return strongest
+
+
+def turned(mask: np.ndarray, orientation: int) -> np.ndarray:
+    """As a film with this EXIF orientation is turned when it is read."""
+    image = Image.fromarray(mask)
+    image.getexif()[ORIENTATION] = orientation
+    return np.asarray(ImageOps.exif_transpose(image))
 
 
 def mask_names(films: Sequence[Path]) -> list[Path]:
@@ -35,36 +100,51 @@ def mask_names(films: Sequence[Path]) -> list[Path]:
     return names
 
 
-def find_masks(folder: Path, films: Sequence[Path]) -> list[Path | None]:
-    """Each film's <stem>.png or <stem>_mask.png, anywhere under `folder`.
+def find_masks(
+    folder: Path, films: Sequence[Path], among_films: bool = False, taken: Collection[Path] = ()
+) -> list[tuple[Path, ...]]:
+    """Each film's <stem>.png or <stem>_mask.png, anywhere under `folder`; or its left and its right one.
 
     Where films or masks share a stem, the mask's own folders must be the last folders of the film's.
+    If the folder holds the films too, only files that are named or filed as masks count. Those
+    in `taken` never do.
     """
     if not folder.is_dir():
         raise InputError(f"--masks {folder} is not a folder.")
-    by_stem = defaultdict(list)
+    by_key: dict[Key, list[Path]] = defaultdict(list)
+    by_stem: dict[str, list[Path]] = defaultdict(list)
     for mask in image_files(folder):
+        if (among_films and not is_mask(mask)) or folder / mask in taken:
+            continue
         for stem in {mask.stem.casefold(), mask.stem.casefold().removesuffix("_mask")}:
+            by_key[stem, *_folders(mask)].append(mask)
             by_stem[stem].append(mask)
-    namesakes = defaultdict(list)
-    for film in films:
-        namesakes[stem_of(film).casefold()].append(film)
+    keys = [(stem_of(film).casefold(), *_folders(film)) for film in films]
+    claims = Counter(key[:length] for key in keys for length in range(1, len(key) + 1))
 
-    def mirrors(mask: Path, film: Path) -> bool:
-        own, films = ([name.casefold() for name in path.parent.parts[::-1]] for path in (mask, film))
-        return films[: len(own)] == own
-
-    found: list[Path | None] = []
-    for film in films:
-        masks, rivals = by_stem[stem_of(film).casefold()], namesakes[stem_of(film).casefold()]
-        if len(masks) > 1 or len(rivals) > 1:
-            masks = [mask for mask in masks if mirrors(mask, film)] or masks * (len(rivals) == 1)
-            if len(masks) > 1 or any(
-                mirrors(mask, rival) for mask in masks for rival in rivals if rival != film
-            ):
-                raise InputError(
-                    f"It is unclear whether {folder / masks[0]} is the mask of {film}, as others share its "
-                    "name. Keep one mask per film, in the same subfolders as the films."
-                )
-        found.append(folder / masks[0] if masks else None)
+    found = []
+    for film, key in zip(films, keys, strict=True):
+        mirrored = [key[:length] for length in range(1, len(key) + 1) if key[:length] in by_key]
+        masks = [mask for each in mirrored for mask in by_key[each]]
+        if not masks and claims[key[:1]] == 1:
+            masks = by_stem.get(key[0], [])
+        if any(claims[each] > 1 for each in mirrored) or not _one_region(masks):
+            raise InputError(
+                f"It is unclear whether {folder / masks[0]} is the mask of {film}, as others share its "
+                "name. Keep one mask per film, in the same subfolders as the films."
+            )
+        found.append(tuple(folder / mask for mask in masks))
     return found
+
+
+def _folders(path: Path) -> list[str]:
+    """Innermost first, less those that only tell films from masks."""
+    names = reversed(path.parent.parts)
+    return [
+        name.casefold() for name in names if not (MASK_FOLDER.fullmatch(name) or FILM_FOLDER.fullmatch(name))
+    ]
+
+
+def _one_region(masks: list[Path]) -> bool:
+    """One file, or one for each lung."""
+    return len(masks) < 2 or (len(masks) == 2 and len({SIDE.sub("", str(mask)) for mask in masks}) == 1)

@@ -6,24 +6,32 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from overread.data.labels import parse_number
+from overread.data.labels import BLANKS, parse_number
 from overread.data.listing import Listing
 
 FIELDS = ("view", "sex", "age", "site", "device")
 EXTRA = "metadata:"  # before the name of a column that the user asked for
+VIEW_IN_NAME = r"view\d+_(frontal|lateral)\.\w+$"  # CheXpert's
 AGE_BANDS = ((65, "65 and over"), (40, "40 to 64"), (18, "18 to 39"), (0, "under 18"))
+FEWEST_HOLDERS = 10  # patients, before a value in one of the user's own columns may be printed
+MOST_VALUES = 12  # of a column of numbers, before it is cut into thirds
+UNIT, MOSTLY = r"^[<>≤≥~]\s*|\s*[^\d\s.,]+$", 0.9
 UNITS_PER_YEAR = {"d": 365, "w": 52, "m": 12}
+POSTURE = (
+    "(CHEST|CXR|SEMI|ERECT|UPRIGHT|STANDING|SITTING|SUPINE|PORT(ABLE)?|MOBILE|BEDSIDE)"  # which names no view
+)
 KEPT_VIEWS = {"frontal": ("PA", "AP", "frontal", ""), "pa": ("PA",), "ap": ("AP",)}
 
 
 def projection_of(text: str) -> str:
     name = re.sub(r"[^A-Z]+", " ", text.upper().replace(".", "")).strip()
     for pattern, view in (
-        (r"|UNKNOWN|N ?A", ""),
+        (rf"|UNKNOWN|N ?A|({POSTURE} ?)+", ""),
+        (r"(.* )?([LR]LD|DECUB\w*|[LR][AP]O|OBL\w*|LORDOTIC|AXIAL)( .*)?", "other"),
         (r"(.* )?(L|LL|RL|LAT|LATERAL)( .*)?", "lateral"),
         (r"(.* )?(PA|POSTERO ?ANTERIOR)( .*)?", "PA"),
         (r"(.* )?(AP|ANTERO ?POSTERIOR)( .*)?", "AP"),
-        (r"FRONT(AL)?", "frontal"),
+        (r"(.* )?FRONT(AL)?( .*)?", "frontal"),
     ):
         if re.fullmatch(pattern, name):
             return view
@@ -58,14 +66,24 @@ def with_views(listing: Listing, views: str) -> Listing:
     if views == "all":
         return listing
     given = listing.table.get("view", pd.Series("", listing.table.index))
+    named = listing.table["path"].str.extract(VIEW_IN_NAME, expand=False).fillna("")
+    given = given.mask(given == "", named)
     wanted = [text for text in given.unique() if projection_of(text) in KEPT_VIEWS[views]]
     return listing.without(
         ~given.isin(wanted), f"view is not {views if views == 'frontal' else views.upper()}"
     )
 
 
-def shareable(table: pd.DataFrame) -> pd.DataFrame:
-    """The metadata that may stand in a report. Sites and devices are numbered, commonest first."""
+def as_numbers(cells: pd.Series) -> pd.Series | None:
+    """A column of measurements, with NaN for its blanks, or None if it holds names. Units are dropped."""
+    known = cells[~cells.str.casefold().isin(BLANKS)]
+    numbers = {text: parse_number(re.sub(UNIT, "", text.replace("−", "-"))) for text in known.unique()}
+    values = known.map(numbers).astype(float)
+    return values.reindex(cells.index) if len(known) and values.notna().mean() >= MOSTLY else None
+
+
+def metadata_of(table: pd.DataFrame) -> pd.DataFrame:
+    """Sites and devices are numbered, commonest first. The user's own columns are left as they are."""
     fields = table[[name for name in table if name in FIELDS or str(name).startswith(EXTRA)]].copy()
     for name in {"site", "device"} & set(fields):
         fields[name] = fields[name].str.casefold()
@@ -74,3 +92,16 @@ def shareable(table: pd.DataFrame) -> pd.DataFrame:
             {"": ""} | {text: f"{name} {rank}" for rank, text in enumerate(known, start=1)}
         )
     return fields.loc[:, (fields != "").any()]
+
+
+def shareable(table: pd.DataFrame) -> pd.DataFrame:
+    """The metadata that may stand in a report: no value that few of the table's groups hold."""
+    fields = metadata_of(table)
+    for name in [name for name in fields if name.startswith(EXTRA)]:
+        numbers = as_numbers(fields[name])
+        if numbers is not None and numbers.nunique() > MOST_VALUES:
+            thirds = pd.cut(numbers.rank(pct=True), [0, 1 / 3, 2 / 3, 1], labels=["low", "middle", "high"])
+            fields[name] = thirds.astype(object).fillna("")
+        holders = table["group"].groupby(fields[name]).transform("nunique")
+        fields[name] = fields[name].where(holders >= FEWEST_HOLDERS, "")
+    return fields

@@ -48,13 +48,15 @@ def draw_phantom(
     return np.clip(film + draws.normal(0.04, 0.01, film.shape), 0, 1), lungs > 0.5
 
 
-def write_phantoms(films: Path, masks: Path, counts: dict[str, int], size: int) -> None:
+def write_phantoms(
+    films: Path, masks: Path, counts: dict[str, int], size: int, marker_follows: float = MARKER_FOLLOWS_LABEL
+) -> None:
     """Class folders under each split folder in `counts`, and a mask for every film."""
     masks.mkdir(parents=True, exist_ok=True)
     for split, count in counts.items():
         for index in range(count):
             draws, opacity = stream("phantom", split, index), bool(index % 2)
-            marker = opacity == (draws.random() < MARKER_FOLLOWS_LABEL)
+            marker = opacity == (draws.random() < marker_follows)
             film, lungs = draw_phantom(draws, size, opacity, marker)
             path = films / split / CLASSES[opacity] / f"{split}-{index:04}.png"
             path.parent.mkdir(parents=True, exist_ok=True)

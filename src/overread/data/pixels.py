@@ -1,13 +1,14 @@
-"""Decoding every film once, in parallel, into one array on disk."""
+"""Decoding every film once, in parallel, into arrays on disk."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from overread.arrays import ArrayWriter, chunks
-from overread.data.framing import Framing
+from overread.data.framing import Framing, in_8_bits
 from overread.data.grey import UnreadableError
 from overread.data.listing import Listing
 from overread.progress import track
@@ -15,22 +16,24 @@ from overread.progress import track
 MAX_THREADS = 8  # each holds a whole film in floats
 
 
-def decode(listing: Listing, framing: Framing, path: Path) -> dict[int, str]:
-    """Writes uint8 [films, size, size] as .npy, and returns the cause for each row that failed."""
+def decode(listing: Listing, framings: dict[Path, Framing]) -> dict[int, str]:
+    """Writes uint8 [films, size, size] as .npy in each framing. Returns why any row failed."""
     failures: dict[int, str] = {}
     rows = listing.table.index
 
-    def read(row: int) -> np.ndarray:
+    def read(row: int) -> list[np.ndarray]:
         try:
-            return framing.film(listing.read(row))
+            film = in_8_bits(listing.read(row))
         except UnreadableError as error:
             failures[row] = error.cause
-            return np.zeros((framing.size, framing.size), np.uint8)
+            film = np.zeros((1, 1), np.uint8)
+        return [framing.film(film) for framing in framings.values()]
 
-    with (
-        ArrayWriter(path, len(rows)) as pixels,
-        ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool,
-    ):
+    with ExitStack() as held:
+        writers = [held.enter_context(ArrayWriter(path, len(rows))) for path in framings]
+        pool = held.enter_context(ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)))
         for part in track(chunks(len(rows), 64), "Decoding films"):
-            pixels.append(np.stack(list(pool.map(read, rows[part].tolist()))))
+            framed = zip(*pool.map(read, rows[part].tolist()), strict=True)
+            for writer, films in zip(writers, framed, strict=True):
+                writer.append(np.stack(films))
     return dict(sorted(failures.items()))

@@ -29,8 +29,12 @@ class Reading(Settings):
     finding: str | None = None
     uncertain: Policy = "drop"
     blank: Policy = "drop"
+    no_finding: Literal["negative", "blank"] = "negative"  # a film that a table marks No Finding
     views: Annotated[
         Literal["frontal", "all", "pa", "ap"], BeforeValidator(lambda name: str(name).lower())
     ] = "frontal"
     columns: Columns = Columns()
+    label_pattern: str | None = None
+    patient_pattern: str | None = None
+    one_film_per_patient: bool = False
     skip_unreadable: bool = False

@@ -2,6 +2,7 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,7 @@ from overread.data.listing import Listing
 from overread.data.medmnist import read_medmnist
 from overread.data.metadata import FIELDS, standardised, with_views
 from overread.data.mnist import is_mnist, read_mnist
-from overread.data.patients import kermany_patient
+from overread.data.patients import trusted, with_patients
 from overread.data.reading import Reading
 from overread.errors import InputError
 from overread.progress import track
@@ -37,8 +38,10 @@ def list_films(source: Path, reading: Reading | None = None) -> Listing:
     reading = reading or Reading()
     listing = _read(on_disk(source), reading)
     if listing.arrays is not None:
-        digests = [hashlib.sha256(array.data).hexdigest() for array in listing.arrays]
-        return listing.with_table(listing.table.assign(digest=digests))
+        arrays = listing.arrays[listing.table.index] if listing.left_out else listing.arrays
+        digests = [hashlib.sha256(array.data).hexdigest() for array in arrays]
+        table = listing.table.assign(digest=digests).reset_index(drop=True)
+        return with_patients(replace(listing, table=table, arrays=arrays), reading)
     if not listing.table.empty:
         listing = standardised(with_views(_with_headers(listing), reading.views))
     if listing.table.empty:
@@ -46,23 +49,25 @@ def list_films(source: Path, reading: Reading | None = None) -> Listing:
         raise InputError(
             f"Every film of {source} was left out: {reasons}. See --views, --blank and --uncertain."
         )
-    return listing.with_table(listing.table.reset_index(drop=True))
+    return with_patients(listing.with_table(listing.table.reset_index(drop=True)), reading)
 
 
 def _read(source: Path, reading: Reading) -> Listing:
-    if source.is_dir() and (reader := collection_reader(source)):
+    if reading.label_pattern and not source.is_dir():
+        raise InputError(f"--label-pattern reads the names in a folder, and {source} is not one.")
+    if source.is_dir() and not reading.label_pattern and (reader := collection_reader(source)):
         return reader(source, reading)
     if source.is_file() and source.suffix.lower() in sheets.SUFFIXES:
         return read_label_table(source, reading)
+    if source.suffix.lower() == ".npz" and source.is_file():
+        return read_medmnist(source, reading)
     if reading.finding:
         raise InputError(
             "--finding needs a table, or the root of NIH, CheXpert or MIMIC-CXR-JPG, and "
             f"{source} is neither."
         )
     if source.is_dir():
-        return read_mnist(source) if is_mnist(source) else read_folders(source)
-    if source.suffix.lower() == ".npz":
-        return read_medmnist(source)
+        return read_mnist(source) if is_mnist(source) else read_folders(source, reading.label_pattern)
     raise InputError(
         f"{source} is not a folder, a CSV, TSV or xlsx table, or a MedMNIST file. Save a "
         "table as one of those."
@@ -76,13 +81,14 @@ def _with_headers(listing: Listing) -> Listing:
         facts = pd.DataFrame(
             list(track(pool.map(file_facts, paths), "Reading headers", len(paths))), table.index
         )
+    for name in {"patient", "visit"} & set(facts):
+        facts[name] = trusted(facts[name].fillna("").astype(str))
     for name in facts:
         if name in ("patient", *FIELDS):
             tags = facts[name].fillna("").astype(str)
             table[name] = table[name].where(table[name] != "", tags) if name in table else tags
         elif name != "unusable":
             table[name] = facts[name]
-    table["patient"] = table["patient"].where(table["patient"] != "", table["path"].map(kermany_patient))
     listing = listing.with_table(table)
     reasons = facts["unusable"].fillna("") if "unusable" in facts else pd.Series(dtype=str)
     for reason in sorted(set(reasons) - {""}):

@@ -40,14 +40,14 @@ def split_films(listing: Listing, seed: int) -> Listing:
     return listing.with_table(table)
 
 
-def split_for_audit(listing: Listing, seen: Collection[str]) -> Listing:
+def split_for_audit(listing: Listing, seen: pd.Series) -> Listing:
     """Scores the test split or, failing that, films with no split, then validation, then training.
 
-    Groups that hold a digest in `seen`, which a model is known to have learned from, are never scored,
+    Groups that hold a film that is `seen`, which a model is known to have learned from, are never scored,
     and a stand-in for the test split that they use up is passed over.
     """
     table = listing.table.copy()
-    learned = table["group"].isin(table["group"][table["digest"].str[:SEEN_DIGITS].isin(seen)])
+    learned = table["group"].isin(table["group"][seen])
 
     def is_used_up(name: str) -> bool:
         inside = table["split"] == name
@@ -86,7 +86,9 @@ def sample(table: pd.DataFrame, count: int | None, seed: int, balanced: bool = T
 
 def groups_of(table: pd.DataFrame) -> pd.Series:
     """Films joined by a patient, a visit or a picture. Each group is named after its first digest."""
-    known = table[[name for name in ("digest", "picture", "patient", "visit") if name in table]].fillna("")
+    known = table[
+        [name for name in ("digest", "copies", "copy_of", "patient", "visit") if name in table]
+    ].fillna("")
     # Each film is linked to the first film that has its value.
     rows, ends = np.arange(len(table)), []
     for _, values in known.items():

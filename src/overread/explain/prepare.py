@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from overread.arrays import chunks
-from overread.devices import full_precision
+from overread.devices import full_precision, memory_named
 from overread.errors import InputError
 from overread.models.inference import frozen_copy, inference_copy
 
@@ -21,7 +21,7 @@ RESHAPES = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Clone", "A
 @contextmanager
 def exact_gradients() -> Iterator[None]:
     """Gradients on and full precision, whatever mode the caller is in."""
-    with torch.inference_mode(False), torch.enable_grad(), full_precision():
+    with torch.inference_mode(False), torch.enable_grad(), full_precision(), memory_named():
         yield
 
 
@@ -68,6 +68,8 @@ class Prepared(nn.Module):
         """Without the column added to a lone logit, whose softmax would look like a probability."""
         return scores[:, -self.width :]
 
+    @memory_named()
+    @full_precision()
     @torch.no_grad()
     def logits(self, inputs: Tensor, batch_size: int) -> Tensor:
         return torch.cat([self(self.place(inputs[part])).cpu() for part in chunks(len(inputs), batch_size)])

@@ -12,6 +12,7 @@ from overread.data.grey import UnreadableError
 from overread.data.images import read_image
 from overread.data.masks import mask_names
 from overread.errors import InputError
+from overread.files import atomically
 from overread.lungs.plausibility import implausible
 from overread.lungs.segment import segment_lungs
 from overread.progress import track
@@ -40,7 +41,6 @@ def write_masks(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
             unreadable.append(str(error))
             continue
         mask = segment_lungs(image[None, None])[0].numpy()
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
         _save_mask(mask, out / name)
         if fault := implausible(mask, image):
             doubts[film] = fault
@@ -54,7 +54,8 @@ def write_masks(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
 def _save_mask(mask: np.ndarray, path: Path) -> None:
     note = PngInfo()
     note.add_text("Software", "overread")
-    Image.fromarray(mask.astype(np.uint8) * 255).save(path, pnginfo=note)
+    with atomically(path) as draft:
+        Image.fromarray(mask.astype(np.uint8) * 255).save(draft, "PNG", pnginfo=note)
 
 
 def _written_here(path: Path) -> bool:
@@ -63,4 +64,4 @@ def _written_here(path: Path) -> bool:
         with Image.open(path) as image:
             return image.info.get("Software") == "overread"
     except OSError:
-        return False
+        return path.stat().st_size == 0

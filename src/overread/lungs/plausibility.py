@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 SMALLEST, LARGEST = 0.08, 0.7  # shares of the film
+NEARLY_FULL = 0.9  # which leaves the lung swap too little to exchange
 LOPSIDED = 0.35  # the smaller lung's area over the larger's
 DARKER = 0.1  # than what lies between the lungs, in deviations of the film
 
@@ -12,7 +13,7 @@ def degenerate(mask: np.ndarray) -> str:
     """Why no map can be scored against this mask, or ""."""
     if not mask.any():
         return "empty"
-    return "full" if mask.all() else ""
+    return "full" if mask.mean() > NEARLY_FULL else ""
 
 
 def implausible(mask: np.ndarray, film: np.ndarray) -> str:

@@ -6,25 +6,24 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from scipy import ndimage
 from torch import Tensor
 
 from overread.arrays import chunks
+from overread.devices import full_precision
 from overread.errors import InputError
-from overread.lungs.unet import INPUT_SIZE, LungUNet
+from overread.lungs.unet import UNet, packaged
 
 WEIGHTS = Path(__file__).with_name("unet.safetensors")
+INPUT_SIZE, WIDTHS = 128, (16, 32, 64, 96, 128)
 
 
 @functools.cache
-def _network() -> LungUNet:
-    with torch.random.fork_rng(devices=[]):
-        network = LungUNet()
-    network.load_state_dict(load_file(WEIGHTS))
-    return network.eval()
+def _network() -> UNet:
+    return packaged(lambda: UNet(WIDTHS), WEIGHTS)
 
 
+@full_precision()
 @torch.no_grad()
 def segment_lungs(images: Tensor | np.ndarray) -> Tensor:
     """Films [N, 1, H, W] in [0, 1], bone bright, to bool masks [N, H, W] on the CPU.

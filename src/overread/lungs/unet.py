@@ -1,14 +1,31 @@
-"""The lung U-Net."""
+"""The U-Net behind the lung masks and the search for lettering, and how packaged networks are loaded."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-INPUT_SIZE = 128
-WIDTHS = (16, 32, 64, 96, 128)
+Network = TypeVar("Network", bound=nn.Module)
 
 
-def _two_convolutions(channels_in: int, channels_out: int, stride: int = 1) -> nn.Sequential:
+def packaged(build: Callable[[], Network], weights: Path) -> Network:
+    """A network with its weights, ready to run on the CPU. The caller's random state is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        network = build()
+    network.load_state_dict(load_file(weights))
+    return network.eval().requires_grad_(False)
+
+
+def standardised(films: Tensor) -> Tensor:
+    deviation, mean = torch.std_mean(films, dim=(1, 2, 3), keepdim=True)
+    return (films - mean) / (deviation + 1e-6)
+
+
+def two_convolutions(channels_in: int, channels_out: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(channels_in, channels_out, 3, stride, padding=1, bias=False),
         nn.BatchNorm2d(channels_out),
@@ -19,28 +36,26 @@ def _two_convolutions(channels_in: int, channels_out: int, stride: int = 1) -> n
     )
 
 
-class LungUNet(nn.Module):
-    """Films [N, 1, 128, 128] on any scale to lung logits [N, 1, 64, 64].
+class UNet(nn.Module):
+    """Films [N, 1, S, S] on any scale to logits [N, 1, S/2, S/2]. Each of `widths` halves the side.
 
-    A lung's outline is smooth, so half-resolution logits lose nothing once interpolated.
+    The regions that it finds have smooth outlines, so half-resolution logits lose nothing once interpolated.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.down = nn.ModuleList(
-            _two_convolutions(narrow, wide, stride=2)
-            for narrow, wide in zip((1, *WIDTHS), WIDTHS, strict=False)
+            two_convolutions(narrow, wide, stride=2)
+            for narrow, wide in zip((1, *widths), widths, strict=False)
         )
         self.up = nn.ModuleList(
-            _two_convolutions(wide + narrow, narrow)
-            for wide, narrow in zip(WIDTHS[::-1], WIDTHS[-2::-1], strict=False)
+            two_convolutions(wide + narrow, narrow)
+            for wide, narrow in zip(widths[::-1], widths[-2::-1], strict=False)
         )
-        self.logit = nn.Conv2d(WIDTHS[0], 1, 1)
+        self.logit = nn.Conv2d(widths[0], 1, 1)
 
     def forward(self, films: Tensor) -> Tensor:
-        deviation, mean = torch.std_mean(films, dim=(1, 2, 3), keepdim=True)
-        features = (films - mean) / (deviation + 1e-6)
-        skips = []
+        features, skips = standardised(films), []
         for block in self.down:
             features = block(features)
             skips.append(features)

@@ -27,7 +27,7 @@ def ranking_areas(
     true = (ordered * positive[order]).cumsum(axis=1)[:, last_of_tie]
     gained, false = np.diff(true, prepend=0), called - true
     roc = ratio((np.diff(false, prepend=0) * (true - gained / 2)).sum(axis=1), true[:, -1] * false[:, -1])
-    return roc, ratio((gained * true / np.maximum(called, 1)).sum(axis=1), true[:, -1])
+    return roc, ratio((gained * true / np.where(called > 0, called, 1)).sum(axis=1), true[:, -1])
 
 
 def areas(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -38,12 +38,16 @@ def areas(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.nda
     )
 
 
-def confusion(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Counts [true class, predicted class] at the arg-max."""
-    classes = logits.shape[1]
-    return np.bincount(labels * classes + logits.argmax(axis=1), minlength=classes**2).reshape(
-        classes, classes
-    )
+def calls(logits: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:
+    """The classes [seeds, N] that are called: by each seed's threshold in log-odds, or else the likeliest."""
+    if thresholds is None:
+        return logits.argmax(axis=2)
+    return (np.stack([log_odds(each, 1) for each in logits]) >= thresholds[:, None]).astype(int)
+
+
+def confusion(called: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
+    """Counts [true class, called class]."""
+    return np.bincount(labels * classes + called, minlength=classes**2).reshape(classes, classes)
 
 
 def youden_threshold(scores: np.ndarray, positive: np.ndarray) -> float:

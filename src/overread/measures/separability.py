@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from overread.arrays import chunks
+from overread.devices import full_precision
 from overread.errors import InputError
 from overread.measures.logistic import fitted_scores
 from overread.streams import stream
@@ -131,6 +132,7 @@ def _per_film(given: ArrayLike | None, default: np.ndarray) -> np.ndarray:
     return values
 
 
+@full_precision()
 def _standardised_gram(a: Tensor, b: Tensor, films: np.ndarray, scales: Tensor) -> Tensor:
     """Standardising never sees which twin made a map, so doing it once for all folds leaks nothing.
 

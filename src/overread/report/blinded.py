@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from overread.errors import InputError
 from overread.report.page import render
 from overread.study.folder import RunFolder
-from overread.study.ratings import HIGHEST, LOWEST, keep_key
+from overread.study.ratings import HIGHEST, LOWEST, map_names, require_key
 
 
 def write_blinded(folder: RunFolder, out: Path, show_films: bool) -> None:
@@ -14,11 +16,12 @@ def write_blinded(folder: RunFolder, out: Path, show_films: bool) -> None:
         raise InputError(f"{folder.root} has no Grad-CAM maps to rate.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} already holds files, perhaps a reader's ratings. Give a new folder.")
-    key = keep_key(folder, blinded)
-    names = key.groupby("case")["map"].agg(list).tolist()
+    with folder.held():
+        require_key(folder)
+    names = map_names(blinded)
     page = render("blinded.html", folder, results, show_films, names=names, scale=(LOWEST, HIGHEST))
     out.mkdir(parents=True, exist_ok=True)
     (out / "gallery.html").write_text(page, encoding="utf-8", errors="replace")
-    key[["map"]].assign(trust="", comment="", gallery=blinded["code"]).to_csv(
-        out / "ratings.csv", index=False
-    )
+    pd.DataFrame({"map": [name for case in names for name in case]}).assign(
+        trust="", comment="", gallery=blinded["code"]
+    ).to_csv(out / "ratings.csv", index=False)

@@ -145,8 +145,8 @@ def calibration(axes: Axes, candidates: list[Summary]) -> None:
 
 
 @chart(3.4, 3)
-def confusion(axes: Axes, candidate: Summary, classes: list[str]) -> None:
-    counts = np.mean(candidate["confusion"], axis=0)
+def confusion(axes: Axes, title: str, by_seed: list[list[list[int]]], classes: list[str]) -> None:
+    counts = np.mean(by_seed, axis=0)
     shares = counts / counts.sum(axis=1, keepdims=True)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts) if len(classes) <= 12 else ():
@@ -163,7 +163,7 @@ def confusion(axes: Axes, candidate: Summary, classes: list[str]) -> None:
     names = [name if len(name) <= 14 else f"{name[:13]}…" for name in classes]
     axes.set_xticks(range(len(names)), names, rotation=90 if len("".join(names)) > 28 else 0)
     axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="Predicted", ylabel="True", title=candidate["name"])
+    axes.set(xlabel="Predicted", ylabel="True", title=title)
 
 
 @chart()

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from overread.files import atomically
 from overread.report import charts, published_consistency, published_depth, wording
 from overread.report.pictures import draw_cell
 from overread.study.folder import Results, RunFolder
 from overread.study.spec import METHOD_NAMES
-from overread.study.store import atomically
 
 
 def write_report(folder: RunFolder, show_films: bool = False) -> Results:

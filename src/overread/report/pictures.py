@@ -1,4 +1,4 @@
-"""Films and maps as images, with whatever lies outside the lungs blurred."""
+"""Films and maps as images, with any lettering painted out and whatever lies outside the lungs blurred."""
 
 import base64
 import io
@@ -13,6 +13,7 @@ SIDE = 224
 BLUR = SIDE / 32  # leaves letters a tenth of the film high illegible
 SPECKLE = 1.5  # single pixels would not show
 OUTLINE = (0.35, 0.85, 1.0)
+HATCHING = np.add.outer(range(SIDE), range(SIDE)) % 6 == 0
 MAP_OPACITY = 0.75
 FULL_SHARE = 0.4  # a region with this share gets the full colour
 
@@ -28,11 +29,22 @@ def draw_cell(cell: dict[str, str], pictures: Mapping[str, np.ndarray], blurred:
 
     def smooth(name: str) -> np.ndarray:
         # A map can trace burned-in text too. Blurred unevenly, it would seem to favour the lungs.
-        return ndimage.gaussian_filter(layer(name), BLUR if blurred else SPECKLE)
+        if not blurred:
+            return ndimage.gaussian_filter(layer(name), SPECKLE)
+        values = np.where(lettering, ndimage.gaussian_filter(layer(name), 2 * BLUR), layer(name))
+        return ndimage.gaussian_filter(values, BLUR)
 
     film = layer("film")
+    lungs, lettering = (
+        layer(name) > 0.5 if blurred and name in cell else np.zeros(film.shape, bool)
+        for name in ("lungs", "lettering")
+    )
     if blurred:
-        film = np.where("sharp" in cell and layer("sharp") > 0.5, film, ndimage.gaussian_filter(film, BLUR))
+        film = _painted_out(film, lettering)
+        film = np.where(lungs & ~lettering, film, ndimage.gaussian_filter(film, BLUR))
+        film = np.where(
+            lungs & lettering & HATCHING, 0.7 * film, film
+        )  # so that it is not read as an opacity
     canvas = np.repeat(film[..., None] / 255, 3, axis=2)
     if "map" in cell:
         heat = _stretched(smooth("map"))
@@ -46,13 +58,21 @@ def draw_cell(cell: dict[str, str], pictures: Mapping[str, np.ndarray], blurred:
             0.55 + 0.35 * canvas, colormaps["PuOr_r"](0.5 + 0.4 * shares), np.sqrt(np.abs(shares))
         )
     if "outline" in cell:
-        lungs = layer("outline") > 0.5
-        canvas[lungs & ~ndimage.binary_erosion(lungs)] = OUTLINE
+        region = layer("outline") > 0.5
+        canvas[region & ~ndimage.binary_erosion(region) & ~lettering] = OUTLINE
     encoded = io.BytesIO()
     Image.fromarray(np.rint(canvas.clip(0, 1) * 255).astype(np.uint8)).save(
         encoded, "JPEG", quality=88, subsampling=0
     )
     return data_uri(encoded.getvalue(), "jpeg")
+
+
+def _painted_out(film: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """The hidden pixels take the shade of those around them, and nothing of their own."""
+    if not hidden.any():
+        return film
+    sums, weights = (ndimage.gaussian_filter(each * ~hidden, BLUR) for each in (film, np.ones_like(film)))
+    return np.where(hidden, (sums + 1e-4 * film.mean()) / (weights + 1e-4), film)
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:

@@ -1,17 +1,21 @@
 """The report's first screen, and readers' ratings, as plain text."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 from overread.measures.intervals import Estimate
 from overread.report import published_consistency, published_depth
 from overread.report.wording import aligned, headline, number, with_span
+from overread.study.findings import DECIDING
 from overread.study.folder import Results
 from overread.study.ratings import Ratings
 
 
 def summary(results: Results) -> str:
     lines = [headline(results)]
+    if results.get("outdated"):
+        lines.append(results["outdated"])
     if results.get("reproduces"):
         paper = published_depth if results["reproduces"] == "depth" else published_consistency
         lines.append(paper.as_text(results))
@@ -22,9 +26,9 @@ def summary(results: Results) -> str:
             lines.append(f"To try training the shortcut away:\n  {command}")
     checks = results["checks"]
     for key, finding in checks["findings"].items():
-        lines.append(
-            f"{checks['rules'][key]['question']} {finding['status'].capitalize()}. {finding['note']}".strip()
-        )
+        answer = f"{checks['rules'][key]['question']} {finding['status'].capitalize()}."
+        to_settle = finding["to_settle"] if results["kind"] == "check" else ""  # else it is among the reasons
+        lines.append(" ".join(filter(None, [answer, finding["note"], to_settle])))
     return "\n".join(lines)
 
 
@@ -38,12 +42,14 @@ def _findings(results: Results) -> str:
 
     rows = [(each["name"], *(cell(each["findings"][key]) for key in keys)) for each in candidates]
     lines = [aligned([("", *(rules[key]["figure"] for key in keys)), *rows])]
-    shortcuts = {each["name"]: each["findings"]["shortcut"] for each in candidates}
-    lines += [
-        f"Shortcut of {name}: {each['note']}"
-        for name, each in shortcuts.items()
-        if each["status"] == "fail" and each["note"]
-    ]
+    said = " ".join(results["recommendation"]["reasons"])
+    for key in [key for key in keys if key in DECIDING]:
+        by_note = defaultdict(list)
+        for each in candidates:
+            by_note[each["findings"][key]["note"]].append(each["name"])
+        for note, names in by_note.items():
+            if note and not (len(candidates) == 1 and note in said):
+                lines.append(f"{rules[key]['figure']} of {', '.join(names)}: {note}")
     return "\n".join(lines)
 
 

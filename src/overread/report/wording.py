@@ -11,9 +11,16 @@ PAPERS = {"consistency": "Agree to Disagree", "depth": "Impact of Fine-Tuning De
 
 def headline(results: Results) -> str:
     if results["kind"] == "check":
-        failed = sum(finding["status"] == "fail" for finding in results["checks"]["findings"].values())
+        statuses = [finding["status"] for finding in results["checks"]["findings"].values()]
         films = sum(split["available"]["films"] for split in results["data"]["splits"].values())
-        return f"{films:,} images read; {failed or 'no'} check{'s' * (failed > 1)} failed"
+        failed, unsettled = (
+            statuses.count("fail"),
+            len(statuses) - statuses.count("fail") - statuses.count("pass"),
+        )
+        outcomes = [f"{failed} check{'s' * (failed > 1)} failed"] if failed else []
+        if unsettled:
+            outcomes.append(f"{unsettled} check{'s are' if unsettled > 1 else ' is'} not settled")
+        return f"{films:,} images read; {' and '.join(outcomes) or 'no check failed'}"
     if results["reproduces"]:
         return f"“{PAPERS[results['reproduces']]}”, run again"
     advice = results["recommendation"]
@@ -22,6 +29,7 @@ def headline(results: Results) -> str:
         "recommended": f"Recommended: {name}",
         "no real difference": "No real difference between the candidates",
         "inconclusive": "No clear winner yet",
+        "unsettled": "Nothing can be recommended yet",
         "only candidate": f"A second read of {name}",
         "none fit": f"No {'model' if results['kind'] == 'audit' else 'candidate'} is fit to recommend",
     }[advice["verdict"]]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from overread.study.comparisons import FEWEST_SEEDS, Comparison
-from overread.study.findings import Finding
+from overread.study.findings import DATA_RULES, DECIDING, RULES, Finding, is_unsettled
 
 SPOKEN = {"auc": "AUC", "accuracy": "accuracy", "lung_share": "lung share"}
 # To fail one of these rules a candidate out. The other findings only break ties.
@@ -15,7 +15,34 @@ UNFIT = {
 Findings = dict[str, dict[str, Finding]]
 
 
-def recommend(findings: Findings, comparisons: list[Comparison]) -> dict[str, Any]:
+def recommend(findings: Findings, comparisons: list[Comparison], data: dict[str, Finding]) -> dict[str, Any]:
+    """The `leader` is the best of the candidates that nothing rules out.
+
+    It is also the `candidate` only if every deciding finding has passed, for it and for the data.
+    """
+    advice = _ranked(findings, comparisons)
+    leader = advice["leader"] = advice["candidate"]
+    if leader is None:
+        return advice
+    open_questions = _open_questions("the data", data, DATA_RULES) + _open_questions(
+        leader, findings[leader], RULES
+    )
+    if not open_questions:
+        return advice
+    return advice | {"verdict": "unsettled", "candidate": None, "reasons": open_questions + advice["reasons"]}
+
+
+def _open_questions(owner: str, findings: dict[str, Finding], rules: dict[str, dict[str, str]]) -> list[str]:
+    lines = []
+    for key, each in findings.items():
+        if is_unsettled(key, each.status) or (key in DECIDING and each.status == "fail"):
+            state = "Failed" if each.status == "fail" else "Not settled"
+            start = f"{state} for {owner}: “{rules[key]['question']}”"
+            lines.append(" ".join(filter(None, [start, each.note, each.to_settle])))
+    return lines
+
+
+def _ranked(findings: Findings, comparisons: list[Comparison]) -> dict[str, Any]:
     """Of the fit, drop whatever another beats on AUC, then on lung share, then on fewer failed findings.
 
     `findings` are by candidate, cheapest first, and the first that is left is taken.
@@ -80,10 +107,15 @@ def _fit(findings: Findings) -> tuple[list[str], list[str]]:
         if failed := [name for name in findings if findings[name][key].status == "fail"]:
             reasons.append(f"{fault}: {_listed(failed)}.")
             left = [name for name in left if name not in failed]
-    if doubtful := [name for name in left if findings[name]["shortcut"].status == "inconclusive"]:
-        reasons.append(f"The test for shortcuts is inconclusive for {_listed(doubtful)}.")
-        # A shortcut raises AUC, so a doubtful model must not win by it over a cleared one.
-        left = [name for name in left if name not in doubtful] or left
+    # A shortcut raises AUC, so a doubtful model must not win by it over a cleared one.
+    cleared = [
+        name
+        for name in left
+        if not any(is_unsettled(key, each.status) for key, each in findings[name].items())
+    ]
+    if cleared and (doubtful := [name for name in left if name not in cleared]):
+        reasons.append(f"Passed over, as a deciding finding is unsettled: {_listed(doubtful)}.")
+        left = cleared
     return left, reasons
 
 

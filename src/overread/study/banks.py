@@ -13,11 +13,12 @@ from overread.arrays import ArrayWriter, chunks, mapped
 from overread.devices import to_device
 from overread.errors import InputError
 from overread.explain.prepare import batch_size_for
+from overread.files import atomically, remove
 from overread.progress import track
 from overread.study.context import Study
 from overread.study.films import identity
 from overread.study.grid import Run
-from overread.study.store import atomically, job_key, remove
+from overread.study.store import job_key
 from overread.study.views import inputs_of, unbanked
 from overread.training.trainer import Examples
 from overread.training.trunk import Trunk

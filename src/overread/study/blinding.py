@@ -18,13 +18,11 @@ def blinded_cases(gallery: Gallery) -> dict[str, Any] | None:
     if not runs:
         return None
     films = sample(study.films.test.drop_duplicates("group"), CASES, study.spec.data.seed)
-    code = (
-        "R"
-        + fingerprint(
-            [films["digest"].tolist(), [(name, study.training_keys[run]) for name, run in runs.items()]]
-        )[:7]
+    # Nothing that is shared holds the digests, so no reader can work the order out.
+    secret = fingerprint(
+        [films["digest"].tolist(), [(name, study.model_keys[run]) for name, run in runs.items()]]
     )
-    draws, cases = stream("blinding", code), []
+    draws, code, cases = stream("blinding", secret), f"R{fingerprint(secret)[:7]}", []
     for row in draws.permutation(films.index):
         # The outline would tell a reader what to think of a map.
         film = {name: each for name, each in gallery.film(row).items() if name != "outline"}

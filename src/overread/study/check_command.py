@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
-from overread.data.classes import number_classes
+from overread.arrays import mapped
+from overread.data.classes import number_classes, require_true_classes
 from overread.data.listing import SPLITS
 from overread.data.sources import list_films
 from overread.data.splits import FEWEST_PER_CLASS, groups_of
 from overread.errors import InputError
-from overread.study.checks import check_data, duplicate_rows
-from overread.study.films import decoded, drop_other_pixels
+from overread.study.checks import check_data, listed_faults
+from overread.study.concealing import Pictures
+from overread.study.decoding import decoded, drop_other_pixels
 from overread.study.folder import RunFolder
+from overread.study.gallery import odd_panel
+from overread.study.plan import announce_reading
 from overread.study.provenance import describe_films, describe_software
 from overread.study.spec import Spec
 from overread.study.tables import film_rows, replace_tables
@@ -17,7 +21,9 @@ from overread.study.tables import film_rows, replace_tables
 
 def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
     """The caller holds the folder."""
-    listing, pixels_file = decoded(list_films(data, spec.data), spec, folder.store)
+    listing = list_films(data, spec.data)
+    require_true_classes(listing, spec.data.positive)
+    listing, pixels_file = decoded(listing, spec, folder.store)
     drop_other_pixels(folder.store, [pixels_file])
     targets, classes = number_classes(listing.table["label"], spec.data.positive, need_positive=False)
     table = listing.table.assign(target=targets, group=groups_of(listing.table))
@@ -29,12 +35,16 @@ def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
             f"{FEWEST_PER_CLASS}. If these folders are patients, give a table of paths and labels."
         )
     splits = {name: part for name in (*SPLITS, "") if len(part := table[table["split"] == name])}
+    listing, pictures = listing.with_table(table), Pictures()
+    announce_reading(listing, classes, name_positive=False)
     results = {
-        "checks": check_data(table, mended=False),
-        "data": describe_films(listing.with_table(table), classes, splits),
+        "checks": check_data(listing),
+        "data": describe_films(listing, classes, splits),
+        "gallery": odd_panel(table, mapped(pixels_file), classes, pictures),
         "settings": spec.model_dump(include={"data"}),
         "software": describe_software(),
     }
     folder.withdraw_results()
-    replace_tables(folder, {"films": film_rows(table, []), "duplicates": duplicate_rows(table)})
+    folder.write_pictures(pictures.arrays)
+    replace_tables(folder, {"films": film_rows(table, [])} | listed_faults(table))
     folder.write_results(results)

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from overread.errors import InputError
+from overread.devices import choose_device, memory_named
+from overread.errors import InputError, OutOfMemoryError
 from overread.progress import track
 from overread.study.context import Study
 from overread.study.grid import Run
@@ -23,6 +24,9 @@ class Cluster:
         self.ray = ray
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1] if device in ("auto", "cuda") else []
+        # Ray also counts a Mac's GPU, and cards that torch cannot use, so a worker is asked.
+        if with_gpus and not ray.get(ray.remote(num_gpus=1, num_cpus=0)(_has_sound_cuda).remote()):
+            with_gpus = []
         if device == "mps" or (device == "cuda" and not with_gpus):
             raise InputError(f"The Ray cluster has no {device} device. Use --set device=auto.")
         self.device = "cuda" if with_gpus else "cpu"
@@ -38,7 +42,7 @@ class Cluster:
             done, waiting = self.ray.wait(waiting)
             try:
                 self.ray.get(done)
-            except (InputError, OSError) as error:
+            except (InputError, OSError, OutOfMemoryError) as error:
                 raise getattr(error, "cause", error) from None
             except self.ray.exceptions.RayError as error:
                 if isinstance(error, self.ray.exceptions.RayTaskError):
@@ -57,7 +61,7 @@ def connected(address: str, device: str) -> Iterator[Cluster]:
         raise InputError("--ray needs Ray. Install overread with its extra: overread[ray].") from None
     # With no dashboard, Ray's API server only gathers usage statistics. Even when those are off, it asks
     # cloud providers' metadata addresses where it runs, and no option stops that.
-    with patch("ray._private.node.Node.start_api_server"):
+    with patch("ray._private.node.Node.start_api_server", create=True):
         ray.init(address, include_dashboard=False, logging_level=logging.WARNING)
     try:
         yield Cluster(ray, device)
@@ -65,9 +69,14 @@ def connected(address: str, device: str) -> Iterator[Cluster]:
         ray.shutdown()
 
 
+def _has_sound_cuda() -> bool:
+    return choose_device().type == "cuda"
+
+
 def _work(job: Job, study: Study, runs: list[Run]) -> None:
     if not study.pixels_file.exists():
         raise InputError(
             f"A Ray worker cannot see {study.folder.root}. Put --out in a folder that all nodes share."
         )
-    job(study.on_worker(), runs)
+    with memory_named():
+        job(study.on_worker(), runs)

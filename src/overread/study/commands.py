@@ -19,6 +19,8 @@ def next_commands(study: Study, chosen: str | None, summaries: list[dict[str, An
     candidate = next((each for each in study.candidates if each.name == chosen and not study.given), None)
     cheating = any(each["findings"]["shortcut"].status == "fail" for each in summaries)
     curable = cheating and not study.given and all(map(has_stages, study.spec.arch))
+    if candidate and len(study.films.training(candidate.repeats[0].recipe.films)) == len(study.films.train):
+        candidate = None  # it has them all already, so the command would train nothing
     remedies = {"remedy": [*study.spec.remedy, "swap"]}
     return {
         "command": _full_training_command(study, candidate) if candidate else None,

@@ -19,11 +19,14 @@ from overread.devices import choose_device, to_device
 from overread.errors import InputError
 from overread.models.blueprint import Blueprint
 from overread.models.catalogue import build_model
+from overread.models.prior import prior_offsets
 from overread.models.weights import load_model, weights_digest
+from overread.study import first_release
 from overread.study.films import Films, identity
+from overread.study.findings import FEWEST_USABLE
 from overread.study.folder import RunFolder
 from overread.study.grid import Run, audited_candidates, candidates_of
-from overread.study.mask_sources import MaskSource
+from overread.study.lung_masks import LungMasks, MaskSource
 from overread.study.spec import Spec
 from overread.study.store import job_key
 from overread.training.recipe import Cap
@@ -40,6 +43,8 @@ class Study:
     workers_device: str | None = None  # where jobs compute, if not in this process
     pixels_file: Path = Path()  # there is none in a dry run
     given: dict[Run, nn.Module] = field(default_factory=dict)  # an audit's models
+    knows_training_films: bool = False  # whether every audited model's weights record them
+    feeding_assumed: bool = False  # whether one of them does not say how it is fed
     abilities: dict[str, Any] = field(default_factory=dict)  # by architecture, once found out
 
     def __post_init__(self) -> None:
@@ -51,9 +56,9 @@ class Study:
         )
         self.runs = list(dict.fromkeys(run for candidate in self.candidates for run in candidate.runs))
         self.mask_source = MaskSource(self.films.source, self.masks, self.spec.framing)
-        self.training_masks: dict[Cap, Any] = {}  # once read
+        self.training_masks: dict[Cap, LungMasks] = {}  # once read
         self.parts = list(dict.fromkeys(part for run in self.runs for part in run.parts))
-        if any(run.trains_with_masks for run in self.parts) and not self.mask_source.exists:
+        if self.trained_with_masks and not self.mask_source.exists:
             raise InputError("These are not chest films, so that remedy needs --masks.")
         self.training_keys = {run: self._training_key(run) for run in self.parts}
         for run in self.runs:
@@ -61,6 +66,13 @@ class Study:
                 self.training_keys[run] = job_key(
                     "train", members=[self.training_keys[m] for m in run.members]
                 )
+        # What is tested: a run's weights, after any correction to the data's mix of classes.
+        self.model_keys = {
+            run: job_key("prior", model=key, offsets=offsets.tolist())
+            if (offsets := self.offsets(run)).any()
+            else key
+            for run, key in self.training_keys.items()
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker maps the arrays again from the shared folder."""
@@ -75,7 +87,7 @@ class Study:
         other = copy.copy(self)
         vars(other).pop("pixels", None)
         other.films, other.pixels_file = films, pixels_file
-        other.mask_source = MaskSource(films.source, None, self.spec.framing)
+        other.mask_source = self.mask_source.for_other_films(films.source)
         return other
 
     @cached_property
@@ -100,8 +112,42 @@ class Study:
     def labels(self, films: pd.DataFrame) -> Tensor:
         return torch.tensor(films["target"].to_numpy(), dtype=torch.long, device=self.device)
 
+    @property
+    def trained_with_masks(self) -> list[Run]:
+        return [run for run in self.parts if run.trains_with_masks and not self.given]
+
+    def masks_of_tests(self) -> LungMasks | None:
+        return (
+            self.mask_source.masks(self.films.test, self.pixels, self.store)
+            if self.mask_source.exists
+            else None
+        )
+
+    def masks_of_training(self, run: Run) -> LungMasks:
+        """A remedy leaves a film with no usable mask as it is, so there must be few of them."""
+        if (cap := run.recipe.films) not in self.training_masks:
+            lungs = self.mask_source.masks(self.films.training(cap), self.pixels, self.store)
+            if lungs.usable_share < FEWEST_USABLE:
+                raise InputError(
+                    f"--remedy {run.remedy} needs usable masks for {FEWEST_USABLE:.0%} of the training "
+                    f"films, and {lungs.usable_share:.0%} have one. Give them with --masks."
+                )
+            self.training_masks[cap] = lungs
+        return self.training_masks[cap]
+
+    def offsets(self, run: Run) -> np.ndarray:
+        """What moves a run's logits from the mix of classes in its sample to that of the training split."""
+        if self.given or run.blueprint.arch == "svm":  # whose scores are votes
+            return np.zeros(len(self.films.classes))
+        learned = np.bincount(
+            self.films.training(run.recipe.films)["target"], minlength=len(self.films.classes)
+        )
+        if run.recipe.class_weighting:
+            learned = np.ones_like(learned)
+        return prior_offsets(learned.clip(1), np.bincount(self.films.train["target"]))
+
     def weights_of(self, run: Run) -> Path:
-        return self.store[self.training_keys[run]] / "weights.safetensors"
+        return self.store[self.model_keys[run]] / "weights.safetensors"
 
     def initial(self, run: Run) -> nn.Module:
         return (self.given[run] if self.given else build_model(run.blueprint, run.seed)).to(self.device)
@@ -124,19 +170,23 @@ class Study:
             )
         films = self.films.training(run.recipe.films)
         precision = "mixed" if self.job_device == "cuda" else "float32"
-        remedy = {"remedy": run.remedy, "masks": self.mask_source.key(films)} if run.trains_with_masks else {}
-        return job_key(
-            "train",
-            **remedy,
-            blueprint=run.blueprint,
-            start=_start_digest(run.blueprint.model_copy(update={"dropout": 0})),
-            depth=run.depth,
-            recipe=run.recipe.model_dump(exclude={"films"}),
-            streams=[self.spec.data.seed, run.seed, run.order],
-            training=identity(films),
-            validation=identity(self.films.validation),
-            precision=f"{self.job_device} {precision}, float16 banks",
-        )
+        inputs: dict[str, Any] = {
+            "blueprint": run.blueprint,
+            "start": _start_digest(run.blueprint.model_copy(update={"dropout": 0})),
+            "depth": run.depth,
+            "recipe": run.recipe.model_dump(exclude={"films"}),
+            "streams": [self.spec.data.seed, run.seed, run.order],
+            "precision": f"{self.job_device} {precision}, float16 banks",
+        }
+        source, validation, released = self.mask_source, self.films.validation, dict(inputs)
+        if run.trains_with_masks:
+            inputs |= {"remedy": run.remedy, "masks": source.key(films)}
+            released = inputs | {
+                "masks": first_release.masks_key(films, self.spec.framing, source.digests(films))
+            }
+        return first_release.training_key(
+            self.folder, released, films, validation, lambda: self.masks_of_training(run).masks
+        ) or job_key("train", **inputs, training=identity(films), validation=identity(validation))
 
 
 @functools.cache

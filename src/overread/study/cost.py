@@ -8,13 +8,15 @@ import torch
 
 from overread.errors import InputError
 from overread.explain.prepare import batch_size_for
+from overread.measures.duplicates import SIDE
 from overread.models.inference import inference_copy
 from overread.study.abilities import methods_of
 from overread.study.attribute import attribution_key
 from overread.study.cohorts import Cohort, testing_cohorts, training_cohorts
 from overread.study.context import Study
+from overread.study.decoding import pixels_key
 from overread.study.evaluate import unevaluated
-from overread.study.films import count_of, pixels_key
+from overread.study.films import count_of
 from overread.study.grid import Run
 from overread.study.probe import DETAIL_EDITS, unprobed
 from overread.study.quality import is_judged, quality_key
@@ -38,9 +40,7 @@ def estimate_cost(study: Study) -> Cost:
     """It assumes that no run stops early, and counts a half-trained run whole."""
     to_train = [] if study.given else untrained(study)
     cost, scratch = Cost(len(to_train)), 0.0
-    for listing in filter(None, (study.listed, study.external)):
-        if pixels_key(listing, study.spec) not in study.store:
-            cost.disk_bytes += len(listing.table) * study.spec.data.image_size**2
+    cost.disk_bytes += decoding_bytes(study)
     timings: dict[str, list[float]] = {}
 
     def timed(runs: list[Run]) -> tuple[Cohort, list[float]]:
@@ -51,7 +51,9 @@ def estimate_cost(study: Study) -> Cost:
 
     for cohort, links in map(timed, training_cohorts(to_train)):
         cost.seconds += _training_seconds(cohort, links)
-        cost.disk_bytes += len(cohort.runs) * sum(p.nbytes for p in cohort.chain.parameters())
+        cost.disk_bytes += sum(1 + study.offsets(run).any() for run in cohort.runs) * sum(
+            p.nbytes for p in cohort.chain.parameters()
+        )
         scratch = max(scratch, _scratch_bytes(cohort))
     readings = ((unevaluated(study), _films_tested(study)), (unprobed(study), _films_probed(study)))
     to_read = [run for run in study.runs if any(run in runs for runs, _ in readings)]
@@ -66,6 +68,18 @@ def estimate_cost(study: Study) -> Cost:
             cost.disk_bytes += 8 * MISREAD * maps * run.blueprint.image_size**2
     cost.disk_bytes += scratch
     return cost
+
+
+def decoding_bytes(study: Study) -> int:
+    """For the films that are not decoded yet, and their thumbnails."""
+    listings = [
+        each
+        for each in (study.listed, study.external)
+        if each and pixels_key(each, study.spec) not in study.store
+    ]
+    return sum(
+        len(each.table) * (study.spec.data.image_size**2 + each.chest_films * SIDE**2) for each in listings
+    )
 
 
 def _views(cohort: Cohort) -> list[int]:
@@ -106,12 +120,12 @@ def _films_probed(study: Study) -> int:
     return 2 * (pairs + len(DETAIL_EDITS) * min(pairs, settings.detail_pairs))
 
 
-def require_room(study: Study, cost: Cost) -> None:
+def require_room(study: Study, disk_bytes: float) -> None:
     root = study.folder.root.resolve()
     free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
-    if cost.disk_bytes > free:
+    if disk_bytes > free:
         raise InputError(
-            f"The study needs about {cost.disk_bytes / 1e9:.1f} GB, and {study.folder.root} has "
+            f"The study needs about {disk_bytes / 1e9:.1f} GB, and {study.folder.root} has "
             f"{free / 1e9:.1f}. Free some, or use another --out."
         )
 

@@ -19,7 +19,7 @@ from overread.study.tails import Tails
 def evaluation_key(study: Study, run: Run) -> str:
     return job_key(
         "evaluate",
-        model=study.training_keys[run],
+        model=study.model_keys[run],
         films=identity(study.films.test),
         cam=has_grad_cam(study, run),
     )

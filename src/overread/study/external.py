@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from overread.arrays import mapped
 from overread.data.classes import number_classes
 from overread.data.listing import Listing
 from overread.data.sources import list_films
-from overread.data.splits import SEEN_DIGITS, groups_of, require_enough, sample
+from overread.data.splits import FEWEST_PER_CLASS, groups_of, require_enough, sample
 from overread.errors import InputError
-from overread.measures.duplicates import also_among, signatures
 from overread.study.context import Study
-from overread.study.films import Films, count_of, decoded, has_signatures, with_pseudonyms
+from overread.study.decoding import copies_among, decoded
+from overread.study.films import Films, count_of, were_seen, with_pseudonyms, without_odd_tests
 from overread.study.spec import SourceSettings, Spec
 
 
@@ -58,16 +56,14 @@ def _targets(labels: pd.Series, classes: tuple[str, ...], settings: SourceSettin
 
 
 def external_study(study: Study) -> Study | None:
-    """The study with the external films as its test films, less any patient whose picture it already uses."""
+    """The study with the external films as its test films, less any patient whom it already uses."""
     if study.external is None:
         return None
     spec, own = study.spec, study.films
     with _named_in_errors():
         reading = spec.data.model_copy(update={"skip_unreadable": spec.external.skip_unreadable})
         listing, pixels_file = decoded(study.external, spec.model_copy(update={"data": reading}), study.store)
-        listing = listing.without(
-            _already_used(study, listing.table, mapped(pixels_file)), "also in the study's data"
-        )
+        listing = without_odd_tests(_without_known_patients(study, listing, pixels_file), spec.external)
         table = with_pseudonyms(listing.table.assign(group=groups_of(listing.table)), "external-")
         test = sample(table, count_of(spec.external.test_films), spec.data.seed, balanced=False)
         require_enough(test, own.classes, ["test"])
@@ -79,18 +75,27 @@ def external_study(study: Study) -> Study | None:
     return external
 
 
-def _already_used(study: Study, table: pd.DataFrame, pixels: np.ndarray) -> pd.Series:
-    used = study.films_used
-    known = (
-        table["digest"]
-        .str[:SEEN_DIGITS]
-        .isin({*used["digest"].str[:SEEN_DIGITS], *(study.films.audit_seen or ())})
-    )
-    if has_signatures(study.listed, study.spec):
-        known |= also_among(
-            signatures(pixels, table.index.to_numpy()), signatures(study.pixels, used.index.to_numpy())
-        )
-    known = known.groupby(groups_of(table)).transform("any")  # and so the rest of those patients
+def _without_known_patients(study: Study, listing: Listing, pixels_file: Path) -> Listing:
+    """A patient is known by a file, a picture or an id."""
+    table, used, groups = listing.table, study.films_used, groups_of(listing.table)
+    known = table["digest"].isin(used["digest"])
+    if study.films.audit_seen:
+        known |= were_seen(table, study.films.audit_seen)
+    if listing.chest_films and study.listed.chest_films:
+        known |= copies_among(pixels_file, table.index, study.pixels_file, used.index)
+    known = known.groupby(groups).transform("any")
     if known.all():
         raise InputError("Every film is also in the study's data.")
-    return known
+    listing = listing.without(known, "also in the study's data")
+    if study.spec.external.unrelated_ids:
+        return listing
+
+    ids = set(used["patient"].str.casefold()) - {""}
+    shared = table["patient"].str.casefold().isin(ids).groupby(groups).transform("any")[~known]
+    if (~shared).groupby(table["target"]).sum().min() < FEWEST_PER_CLASS <= shared.sum():
+        raise InputError(
+            f"{shared.sum():,} of its {len(shared):,} films have the same ids as patients in the study's "
+            "data, which leaves too few. If those ids belong to other people, give --set "
+            "external.unrelated_ids=true."
+        )
+    return listing.without(shared, "patients with the same ids as in the study's data")

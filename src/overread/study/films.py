@@ -1,17 +1,15 @@
-"""A study's films: classes, splits and samples, and their decoded pixels."""
+"""A study's films: their classes, splits and samples."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from overread.arrays import mapped
-from overread.data.classes import number_classes
+from overread.data.classes import number_classes, require_true_classes
 from overread.data.listing import SPLITS, Listing
-from overread.data.pixels import decode
 from overread.data.splits import (
+    FEWEST_PER_CLASS,
+    SEEN_DIGITS,
     TINY_VALIDATION,
     groups_of,
     require_enough,
@@ -20,9 +18,10 @@ from overread.data.splits import (
     split_for_audit,
 )
 from overread.errors import InputError
-from overread.measures.duplicates import SMALLEST_SIDE, same_pictures
-from overread.study.spec import DataSettings, Spec
-from overread.study.store import ALGORITHMS, Store, fingerprint, job_key, read_json, remove, write_json
+from overread.measures.picture_hashes import recognised
+from overread.models.weights import Provenance
+from overread.study.spec import DataSettings, SourceSettings
+from overread.study.store import fingerprint
 from overread.training.recipe import Cap
 
 
@@ -36,19 +35,23 @@ class Films:
     train: pd.DataFrame
     validation: pd.DataFrame
     test: pd.DataFrame
-    audit_seen: Collection[str] | None
+    audit_seen: Provenance | None
 
     def training(self, cap: Cap) -> pd.DataFrame:
         return self.train.iloc[: count_of(cap)]
 
 
-def arrange(source: Listing, settings: DataSettings, audit_seen: Collection[str] | None = None) -> Films:
+def arrange(source: Listing, settings: DataSettings, audit_seen: Provenance | None = None) -> Films:
     """For an audit, `audit_seen` names the films that its models are known to have learned from."""
+    require_true_classes(source, settings.positive)
     targets, classes = number_classes(source.table["label"], settings.positive)
     source = source.with_table(source.table.assign(target=targets, group=groups_of(source.table)))
-    listing = (
-        split_films(source, settings.seed) if audit_seen is None else split_for_audit(source, audit_seen)
-    )
+    if audit_seen is None:
+        listing = split_films(source, settings.seed)
+    else:
+        listing = split_for_audit(source, were_seen(source.table, audit_seen))
+        _require_unseen(listing.table)
+    listing = without_odd_tests(listing, settings)
     table = with_pseudonyms(listing.table)
     train, validation, test = (
         sample(table[table["split"] == split], count_of(cap), settings.seed, balanced=split != "test")
@@ -75,63 +78,53 @@ def with_pseudonyms(table: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     )
 
 
-def identity(films: pd.DataFrame) -> str:
-    """What a job knows of the films that it reads: their content, labels and order."""
-    return fingerprint([ALGORITHMS["pixels"], films["digest"].tolist(), films["target"].tolist()])
+def were_seen(table: pd.DataFrame, record: Provenance) -> pd.Series:
+    """Which films some weights learned from, by their files or, once decoded, by their pictures."""
+    seen = table["digest"].str[:SEEN_DIGITS].isin(record.seen)
+    if "picture_hash" in table and (table["picture_hash"] != "").all():
+        seen |= recognised(table["picture_hash"].tolist(), record.pictures)
+    return seen
 
 
-def pixels_key(listing: Listing, spec: Spec) -> str:
-    return job_key(
-        "pixels", digests=listing.table["digest"].tolist(), framing=spec.framing, chest=listing.chest_films
-    )
-
-
-def is_decoded(listing: Listing, spec: Spec, store: Store) -> bool:
-    """Whether `decoded` would only read."""
-    key = pixels_key(listing, spec)
-    return key in store and (spec.data.skip_unreadable or not read_json(store[key] / "failures.json"))
-
-
-def has_signatures(listing: Listing, spec: Spec) -> bool:
-    """Whether near duplicates can be found."""
-    return listing.chest_films and spec.framing.size >= SMALLEST_SIDE
-
-
-def decoded(listing: Listing, spec: Spec, store: Store) -> tuple[Listing, Path]:
-    """The readable films, and a file of the pixels of every row. Near duplicates share a `picture`."""
-
-    def job(folder: Path) -> None:
-        write_json(folder / "failures.json", decode(listing, spec.framing, folder / "pixels.npy"))
-        pictures = (
-            same_pictures(mapped(folder / "pixels.npy"))
-            if has_signatures(listing, spec)
-            else pd.factorize(listing.table["digest"])[0]
-        )
-        np.save(folder / "pictures.npy", pictures)
-
-    folder = store.ensure(pixels_key(listing, spec), job)
-    digests = listing.table["digest"]
-    listing = listing.with_table(
-        listing.table.assign(picture=digests.groupby(np.load(folder / "pictures.npy")).transform("first"))
-    )
-    failures = {int(row): cause for row, cause in read_json(folder / "failures.json").items()}
-    if failures and not spec.data.skip_unreadable:
-        lines = [
-            f"  {listing.root / str(listing.table.at[row, 'path'])}: {cause}"
-            for row, cause in failures.items()
-        ]
-        remove(folder)  # the cause may be a permission or a dropped mount, which no digest sees
+def _require_unseen(table: pd.DataFrame) -> None:
+    if not (table["split"] == "test").any():
         raise InputError(
-            "\n".join(["These files cannot be read:", *lines, "Replace them, or give --skip-unreadable."])
+            "The model learned from these films, or from their patients' other films. Give others."
         )
-    unreadable = pd.Series(listing.table.index.isin(list(failures)), listing.table.index)
-    return listing.without(unreadable, "unreadable"), folder / "pixels.npy"
 
 
-def drop_other_pixels(store: Store, in_use: Collection[Path]) -> None:
-    """They are large, and quick to make again."""
-    for outdated in set(store.root.glob("pixels-*")) - {file.parent for file in in_use}:
-        remove(outdated)
+def without_odd_tests(listing: Listing, settings: SourceSettings) -> Listing:
+    """No score is made of a film that is inverted, sideways or no chest, unless the user keeps such films."""
+    table = listing.table
+    if "posture" not in table or settings.odd_films == "keep":
+        return listing
+    tests = table[table["split"] == "test"]
+    odd = tests["posture"][tests["posture"] != ""]
+    sound = (tests["posture"] == "").groupby(tests["target"]).sum()
+    if len(odd) and sound.min() < FEWEST_PER_CLASS:
+        raise InputError(
+            f"{len(odd):,} of the {len(tests):,} test films seem to be {' or '.join(odd.unique())}, such as "
+            f"{table['path'][odd.index[0]]}. That leaves too few to score. `overread check` shows them. Put "
+            "them right or, if the model is meant for such films, give --set data.odd_films=keep."
+        )
+    for posture in odd.unique():
+        listing = listing.without(listing.table.index.to_series().isin(odd.index[odd == posture]), posture)
+    return listing
+
+
+def rarest_patients(films: pd.DataFrame) -> int:
+    """The patients of the class that has fewest."""
+    return int(films.groupby("target")["group"].nunique().min())
+
+
+def split_hash(films: pd.DataFrame) -> str:
+    """Of the films' files, labels and order. Results have shown it since the first release."""
+    return fingerprint([1, films["digest"].tolist(), films["target"].tolist()])
+
+
+def identity(films: pd.DataFrame) -> str:
+    """What a job knows of the films that it reads: their files, decoded pixels, labels and order."""
+    return fingerprint([films[name].tolist() for name in ("digest", "content", "target") if name in films])
 
 
 def count_of(cap: Cap | str) -> int | None:

@@ -5,11 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
 from overread.errors import InputError
-from overread.study.store import Store, atomically, read_json, write_json
+from overread.files import atomically
+from overread.study.store import Store, read_json, write_json
+from overread.study.upgrades import upgraded
 
 FORMAT = 1
 Results = dict[str, Any]
@@ -30,6 +33,9 @@ class RunFolder:
         self.weights = root / "weights"
         self.store = Store(root / "jobs")
         self.scratch = root / "scratch"
+
+    def checkpoint(self, job: str) -> Path:
+        return self.scratch / "checkpoints" / f"{job}.safetensors"
 
     def require_usable(self) -> None:
         if self.marker.exists():
@@ -71,12 +77,16 @@ class RunFolder:
                 to_json({"format": FORMAT, "kind": self.kind} | results, indent=1, inf_nan_mode="null")
             )
 
+    def write_pictures(self, pictures: dict[str, np.ndarray]) -> None:
+        with atomically(self.pictures) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, **pictures)
+
     def read_results(self) -> Results:
         if not (self.marker.exists() and self.results.exists()):
             raise InputError(f"{self.root} holds no finished study. Repeat the study's command to finish it.")
         results = read_json(self.results)
         _require_known_format(results, self.results)
-        return results
+        return upgraded(results)
 
 
 def _require_known_format(stored: dict[str, Any], path: Path) -> None:

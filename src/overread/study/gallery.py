@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from overread.measures.intervals import ratio
 from overread.study.abilities import methods_of, with_grad_cam
+from overread.study.concealing import Pictures
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
 from overread.study.explainers import baseline_image
@@ -19,7 +20,7 @@ from overread.study.spec import METHOD_NAMES, Method
 from overread.study.summary_boxes import box_masks, boxed_films
 from overread.study.twins import compare_twins, twin_films
 
-CLASSES_SHOWN, BOXES_SHOWN, FAULTS_SHOWN = 3, 3, 12
+CLASSES_SHOWN, BOXES_SHOWN, FAULTS_SHOWN, ODD_SHOWN = 3, 3, 12, 6
 MEAN_OF = 500  # films
 Cell = dict[str, str]
 Panel = dict[str, Any]
@@ -30,7 +31,8 @@ class Gallery:
 
     def __init__(self, study: Study, lungs: LungMasks | None) -> None:
         self.study, self.lungs = study, lungs
-        self.pictures: dict[str, np.ndarray] = {}
+        self.pictures = Pictures()
+        self.keep = self.pictures.keep
         self.shown_classes = list(enumerate(study.films.classes))[-CLASSES_SHOWN:]
 
     def panels(self) -> dict[str, Panel]:
@@ -44,31 +46,28 @@ class Gallery:
             "masks": self._faulty_masks(),
             "baseline": self._baseline(),
         }
-        return {name: {"rows": rows} for name, rows in panels.items() if rows}
+        odd = odd_panel(
+            self.study.films.source.table, self.study.pixels, self.study.films.classes, self.pictures
+        )
+        return {name: {"rows": rows} for name, rows in panels.items() if rows} | odd
 
-    def keep(self, array: np.ndarray) -> str:
-        self.pictures[name := f"picture{len(self.pictures)}"] = array
-        return name
+    def picture(self, film: np.ndarray) -> Cell:
+        return self.pictures.film(film, self.study.films.listing.chest_films)
 
     def film(self, row: int, caption: str = "") -> Cell:
         film = self.study.films.test.loc[[row]]
-        cell = {
-            "film": self.keep(self.study.pixels[row]),
-            "caption": caption or f"{film['film'][row]}, {self._label(row)}",
-        }
+        cell = self.picture(self.study.pixels[row])
+        cell["caption"] = caption or f"{film['film'][row]}, {self._label(row)}"
         if self.lungs is not None:
-            cell["outline"], cell["sharp"] = (
-                self.keep(self.lungs.of(film)[0]),
-                self.keep(self.lungs.usable(film)[0]),
-            )
+            cell["outline"] = self.keep(self.lungs.of(film)[0])
         return cell
 
     def mean_film(self, films: pd.DataFrame) -> Cell:
         assert self.lungs is not None
         films = films.iloc[:MEAN_OF]
         outline = self.keep(self.lungs.of(films).mean(axis=0) > 0.5)
-        film = self.keep(self.study.pixels[films.index.to_numpy()].mean(axis=0).astype(np.uint8))
-        return {"film": film, "outline": outline, "sharp": outline, "caption": "Mean film"}
+        film = self.picture(self.study.pixels[films.index.to_numpy()].mean(axis=0).astype(np.uint8))
+        return film | {"outline": outline, "caption": "Mean film"}
 
     def _label(self, row: int) -> str:
         return self.study.films.classes[self.study.films.test["target"][row]]
@@ -87,9 +86,10 @@ class Gallery:
         return pd.DataFrame(softmax(logits_of(self.study, run), axis=1), self.study.films.test.index)
 
     def _call(self, run: Run, row: int) -> str:
+        """The likeliest class, which is the one that the maps explain."""
         probabilities = self._probabilities(run).loc[row].to_numpy()
         belief = f"{probabilities.max():.0%}" if probabilities.max() <= 0.99 else "over 99%"
-        return f"says {self.study.films.classes[probabilities.argmax()]} ({belief})"
+        return f"finds {self.study.films.classes[probabilities.argmax()]} likeliest ({belief})"
 
     def _grad_cam(self, candidates: list[Candidate]) -> list[Panel]:
         if not candidates:
@@ -208,8 +208,20 @@ class Gallery:
     def _baseline(self) -> list[Panel]:
         if self.study.explained.empty:
             return []
-        film = self.keep((baseline_image(self.study)[0, 0] * 255).round().byte().numpy())
-        return [{"title": "", "cells": [{"film": film, "caption": "The baseline"}]}]
+        film = self.picture((baseline_image(self.study)[0, 0] * 255).round().byte().numpy())
+        return [{"title": "", "cells": [film | {"caption": "The baseline"}]}]
+
+
+def odd_panel(
+    table: pd.DataFrame, pixels: np.ndarray, classes: tuple[str, ...], pictures: Pictures
+) -> dict[str, Panel]:
+    """A few films of each odd kind, if there are any."""
+    odd = table[table["posture"] != ""].sort_values(["posture", "digest"]).groupby("posture").head(ODD_SHOWN)
+    cells = [
+        pictures.film(pixels[row], True) | {"caption": f"{posture.capitalize()}; {classes[target]}"}
+        for row, posture, target in zip(odd.index, odd["posture"], odd["target"], strict=True)
+    ]
+    return {"odd": {"rows": [{"title": "", "cells": cells}]}} if cells else {}
 
 
 def _median_row(values: pd.Series) -> Any:

@@ -33,7 +33,7 @@ def _edits(gallery: Gallery, probe: Probe) -> list[dict[str, str]]:
         (LUNGS_REMOVED, 0, "Lungs removed"),
     ]
     return films + [
-        films[side] | {"film": gallery.keep(edited[name][side]), "caption": caption}
+        films[side] | gallery.picture(edited[name][side]) | {"caption": caption}
         for name, side, caption in shown
     ]
 
@@ -42,7 +42,7 @@ def _regions(gallery: Gallery, probe: Probe, summaries: list[dict[str, Any]]) ->
     """The mean film, with each region coloured by its share."""
     films = probe.study.films.test.iloc[np.r_[probe.detail.p, probe.detail.q]]
     film, cells = gallery.mean_film(films), []
-    lungs = torch.from_numpy(gallery.pictures[film["outline"]][None])
+    lungs = torch.from_numpy(gallery.pictures.arrays[film["outline"]][None])
     places, outside = regions_of(lungs)[0].numpy(), 1 - widened(lungs)[0, 0].numpy()
     for each in summaries:
         shares = np.array([each["probes"]["detail"]["regions"][region].value for region in REGIONS])

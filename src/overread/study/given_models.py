@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast, get_args
 
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
@@ -15,10 +16,10 @@ from overread.explain.prepare import Prepared, unwrap
 from overread.models.blueprint import Blueprint
 from overread.models.checkpoints import load_checkpoint
 from overread.models.inference import frozen_copy
-from overread.models.weights import films_seen, is_study_weights, load_model
+from overread.models.weights import Provenance, is_study_weights, load_model, provenance_of
 from overread.progress import say
 from overread.study.grid import Run
-from overread.study.spec import ModelSettings, Spec
+from overread.study.spec import ModelSettings, Remedy, Spec
 from overread.training.recipe import Recipe
 
 SURE = 1e-7  # how near 0 or 1 a squashed output may come before it is turned back into a logit
@@ -29,12 +30,12 @@ class GivenModel:
     name: str
     model: nn.Module
     blueprint: Blueprint | None = None  # which only a study's own weights carry
-    seen: frozenset[str] = frozenset()
+    provenance: Provenance = Provenance()  # noqa: RUF009
 
 
 def load_given(path: Path, spec: Spec) -> GivenModel:
     if is_study_weights(path):
-        return GivenModel(path.stem, *load_model(path), films_seen(path))
+        return GivenModel(path.stem, *load_model(path), provenance_of(path))
     if spec.model.arch is None:
         raise InputError(f"{path} does not say what network it is. Give --arch, such as --arch resnet50.")
     return GivenModel(path.stem, load_checkpoint(path, spec.model.arch, spec.data.image_size))
@@ -80,7 +81,12 @@ def as_runs(given: Sequence[GivenModel], spec: Spec, classes: tuple[str, ...]) -
         columns = _columns(
             name, model(blueprint.example()).numel(), blueprint, spec.model, classes, prepared.squash
         )
-        run = Run(name, blueprint.model_copy(update={"classes": classes}), "full", Recipe(), place, place)
+        remedy = cast(
+            Remedy, each.provenance.remedy if each.provenance.remedy in get_args(Remedy) else "none"
+        )
+        run = Run(
+            name, blueprint.model_copy(update={"classes": classes}), "full", Recipe(), place, place, remedy
+        )
         runs[run] = InClassOrder(model, columns, prepared.squash).eval()
     return runs
 

@@ -1,22 +1,28 @@
-"""The masks job: a lung mask for each of some films, from the U-Net or from the user."""
+"""The masks job: a lung mask for each of some films, from the user's files or else from the U-Net."""
 
+import os
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from overread.arrays import ArrayWriter, chunks, mapped
-from overread.data.masks import read_mask
+from overread.data.framing import Framing
+from overread.data.headers import file_digest
+from overread.data.images import exif_orientation
+from overread.data.listing import Listing
+from overread.data.masks import find_masks, read_mask, turned
 from overread.errors import InputError
 from overread.lungs.plausibility import degenerate, implausible
-from overread.lungs.segment import segment_lungs
+from overread.lungs.segment import WEIGHTS, segment_lungs
 from overread.progress import track
-from overread.study.context import Study
-from overread.study.grid import Run
-from overread.study.store import read_json, write_json
+from overread.study.films import identity
+from overread.study.store import Store, job_key, read_json, write_json
 
-FEWEST_USABLE = 0.8
+OBLONG = 0.05  # the log of the sides' ratio from which a picture is clearly upright or on its side
 
 
 @dataclass(frozen=True)
@@ -35,51 +41,113 @@ class LungMasks:
         """Masks with the faulty ones emptied, which makes every measure of them NaN."""
         return self.of(films) & (self.faults[films.index] == "").to_numpy()[:, None, None]
 
+    @property
+    def usable_share(self) -> float:
+        return float((self.faults == "").mean())
 
-def lung_masks(study: Study, films: pd.DataFrame) -> LungMasks:
-    source, framing = study.mask_source, study.spec.framing
-    paths = source.paths(films) if source.given else None
-
-    def job(folder: Path) -> None:
-        faults: list[str] = []
-        with ArrayWriter(folder / "masks.npy", len(films)) as writer:
-            for part in track(chunks(len(films), 32), "Finding the lungs"):
-                if paths is None:
-                    masks = segment_lungs(study.images(films.iloc[part])).numpy()
-                    faults += map(implausible, masks, study.pixels[films.index[part]])
-                else:
-                    # The user's region may be a heart or one lung, so its shape is not judged.
-                    masks = np.stack(
-                        [
-                            read_mask(path, framing) if path else np.zeros((framing.size,) * 2, bool)
-                            for path in paths[part]
-                        ]
-                    )
-                    faults += [
-                        degenerate(mask) if path else "missing"
-                        for mask, path in zip(masks, paths[part], strict=True)
-                    ]
-                writer.append(masks)
-        write_json(folder / "faults.json", faults)
-
-    folder = study.store.ensure(key := source.key(films), job)
-    faults = pd.Series(read_json(folder / "faults.json"), films.index)
-    return LungMasks(key, "given" if source.given else "U-Net", mapped(folder / "masks.npy"), faults)
+    @property
+    def fault_counts(self) -> dict[str, int]:
+        return self.faults[self.faults != ""].value_counts().to_dict()
 
 
-def masks_of_tests(study: Study) -> LungMasks | None:
-    return lung_masks(study, study.films.test) if study.mask_source.exists else None
+class MaskSource:
+    """`taken` holds files that belong to the films of another set, whatever their names."""
 
+    def __init__(
+        self, listing: Listing, folder: Path | None, framing: Framing, taken: Collection[Path] = ()
+    ) -> None:
+        self.listing, self.folder, self.framing, self.taken = listing, folder, framing, set(taken)
+        self.given = folder is not None or "mask" in listing.table
+        self.exists = self.given or listing.chest_films
+        self._keys: dict[str, str] = {}
 
-def masks_of_training(study: Study, run: Run) -> LungMasks:
-    """A remedy leaves a film with no usable mask as it is, so there must be few of them."""
-    if (cap := run.recipe.films) not in study.training_masks:
-        lungs = lung_masks(study, study.films.training(cap))
-        if (usable := (lungs.faults == "").mean()) < FEWEST_USABLE:
-            raise InputError(
-                f"--remedy {run.remedy} needs usable masks for {FEWEST_USABLE:.0%} of the "
-                "training films, and "
-                f"{usable:.0%} have one. Give them with --masks."
+    def for_other_films(self, listing: Listing) -> "MaskSource":
+        """Their table's masks; or else those in this folder, if it has any for them; or else the U-Net's."""
+        if self.folder is not None and "mask" not in listing.table:
+            source = MaskSource(
+                listing, self.folder, self.framing, [path for each in self.files for path in each]
             )
-        study.training_masks[cap] = lungs
-    return study.training_masks[cap]
+            if source.files.any():
+                return source
+        return MaskSource(listing, None, self.framing)
+
+    @cached_property
+    def files(self) -> pd.Series:
+        """The user's files for each film, from --masks or else from their table."""
+        root, table = self.listing.root, self.listing.table
+        if self.folder is None:
+            return pd.Series([(root / path,) if path else () for path in table["mask"]], table.index, object)
+        films = [Path(os.path.abspath(root / path)) for path in table["path"]]  # noqa: PTH100
+        inside = Path(os.path.abspath(self.folder))  # noqa: PTH100
+        found = find_masks(self.folder, films, any(film.is_relative_to(inside) for film in films), self.taken)
+        return pd.Series(found, table.index, object)
+
+    def digests(self, films: pd.DataFrame) -> list[str | None]:
+        files = self.files[films.index] if self.given else [(WEIGHTS,)]
+        return ["".join(map(file_digest, each)) or None for each in files]
+
+    def key(self, films: pd.DataFrame) -> str:
+        """Remembered, so that a worker need not see the user's files."""
+        if (name := identity(films)) not in self._keys:
+            self._keys[name] = job_key("masks", films=name, framing=self.framing, sources=self.digests(films))
+        return self._keys[name]
+
+    def require_any(self, films: pd.DataFrame, split: str) -> None:
+        if self.given and not self.files[films.index].any():
+            raise InputError(
+                f"{self.folder or 'The mask column'} has no mask for any {split} film. Name them <stem>.png "
+                "or <stem>_mask.png. Among the films, they need that second name or a folder named masks."
+            )
+
+    def masks(self, films: pd.DataFrame, pixels: np.ndarray, store: Store) -> LungMasks:
+        def job(folder: Path) -> None:
+            faults: list[str] = []
+            with ArrayWriter(folder / "masks.npy", len(films)) as writer:
+                for part in track(chunks(len(films), 32), "Finding the lungs"):
+                    rows = films.index[part]
+                    if self.given:
+                        masks = np.stack([self._read(row, pixels[row]) for row in rows])
+                        # The user's region may be a heart or one lung, so its shape is not judged.
+                        faults += np.where(
+                            self.files[rows].map(bool), list(map(degenerate, masks)), "missing"
+                        ).tolist()
+                    else:
+                        masks = segment_lungs(pixels[rows][:, None] / np.float32(255)).numpy()
+                        faults += map(implausible, masks, pixels[rows])
+                    writer.append(masks)
+            write_json(folder / "faults.json", faults)
+
+        folder = store.ensure(key := self.key(films), job)
+        faults = pd.Series(read_json(folder / "faults.json"), films.index)
+        return LungMasks(key, "given" if self.given else "U-Net", mapped(folder / "masks.npy"), faults)
+
+    def _read(self, row: int, film: np.ndarray) -> np.ndarray:
+        masks = [self._fitted(path, row, film) for path in self.files[row]]
+        return np.any(masks, axis=0) if masks else np.zeros(film.shape, bool)
+
+    def _fitted(self, path: Path, row: int, film: np.ndarray) -> np.ndarray:
+        """A film is turned by its EXIF tag, and its mask may have been drawn before that or after."""
+        mask, table = read_mask(path), self.listing.table
+        if self.listing.arrays is not None:
+            return self.framing.mask(mask, self.listing.arrays.shape[1:])
+        orientation = exif_orientation(self.listing.root / str(table.at[row, "path"]))
+        shape = (int(table["height"][row]), int(table["width"][row]))[:: -1 if orientation > 4 else 1]
+        ways = (
+            [mask] if orientation == 1 or exif_orientation(path) != 1 else [mask, turned(mask, orientation)]
+        )
+        framed = [self.framing.mask(way, shape) for way in ways if not _lies_across(way.shape, shape)]
+        if not framed:
+            raise InputError(
+                f"The mask {path} is {mask.shape[1]}×{mask.shape[0]} pixels and its film "
+                f"{shape[1]}×{shape[0]}, so one of them is on its side. Save both the same way up."
+            )
+        if len(framed) == 1:
+            return framed[0]
+        lungs = segment_lungs(film[None, None] / np.float32(255))[0].numpy()
+        return max(framed, key=lambda way: (way & lungs).sum())
+
+
+def _lies_across(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Whether one shape is the other's, turned on its side."""
+    one, other = (np.log(height / width) for height, width in (first, second))
+    return bool(abs(one) > OBLONG and abs(one + other) < OBLONG / 2)

@@ -1,21 +1,25 @@
-"""What a study will do and cost, with every check that needs no long work."""
+"""What a study will do and cost. Every check that needs no long work comes first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from overread.data.listing import Listing
 from overread.data.sources import list_films
 from overread.errors import InputError
+from overread.models.weights import Provenance
 from overread.progress import say
 from overread.study.cluster import Cluster
 from overread.study.context import Study
-from overread.study.cost import Cost, estimate_cost, require_room
+from overread.study.cost import Cost, decoding_bytes, estimate_cost, require_room
+from overread.study.decoding import decoded, is_decoded
 from overread.study.external import list_external
-from overread.study.films import arrange, decoded, is_decoded
+from overread.study.films import arrange, were_seen
+from overread.study.first_release import record_pixels
 from overread.study.folder import RunFolder
 from overread.study.given_models import GivenModel, as_runs
 from overread.study.reproductions import require_comparable
-from overread.study.spec import ModelSettings, SourceSettings, Spec
+from overread.study.spec import ExternalSettings, ModelSettings, Spec
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,11 @@ def plan_study(
     folder: RunFolder,
     given: Sequence[GivenModel] = (),
     cluster: Cluster | None = None,
+    dry_run: bool = False,
 ) -> Study:
-    """Checks the inputs and says what the study will do and cost. It writes nothing.
+    """Checks the inputs, decodes the films, and says what the study will do and cost.
 
+    A dry run decodes and writes nothing.
     With `given` models it is an audit: the same study, with nothing to train.
     """
     if not given and spec.model != ModelSettings():
@@ -42,15 +48,14 @@ def plan_study(
         )
     if given and spec.remedy != ["none"]:
         raise InputError("A remedy is a way to train, so it belongs to `overread study`.")
-    if sources.external is None and spec.external != SourceSettings():
+    if sources.external is None and spec.external != ExternalSettings():
         raise InputError("The [external] settings describe an external test set. Give it with --external.")
-    seen = frozenset[str]().union(*(each.seen for each in given)) if given else None
+    seen = None
+    if records := [each.provenance for each in given]:
+        files, pictures = zip(*((each.seen, each.pictures) for each in records), strict=True)
+        seen = Provenance(frozenset().union(*files), frozenset().union(*pictures))
     listed = list_films(sources.data, spec.data)
-    # Decoding finds unreadable films and near duplicates, which move the split. Once known, they count.
-    known = listed
-    if is_decoded(listed, spec, folder.store):
-        known, _ = decoded(listed, spec, folder.store)
-    films = arrange(known, spec.data, seen)
+    films = arrange(listed, spec.data, seen)
     external = list_external(sources.external, spec, films.classes) if sources.external else None
     study = Study(
         spec,
@@ -61,23 +66,44 @@ def plan_study(
         external,
         cluster.device if cluster else None,
         given=as_runs(given, spec, films.classes),
+        feeding_assumed=any(each.blueprint is None for each in given),
     )
     require_comparable(study)
     study.mask_source.require_any(films.test, "test")
-    if any(run.trains_with_masks for run in study.runs):
+    if study.trained_with_masks:
         study.mask_source.require_any(films.train, "training")
+
+    # Decoding finds unreadable films and copies, which move the split.
+    if not dry_run:
+        require_room(study, decoding_bytes(study))
+        record_pixels(folder.store)
+    if not dry_run or is_decoded(listed, spec, folder.store):
+        readable, pixels_file = decoded(listed, spec, folder.store)
+        # Weights without pictures know their films only while those are the very files.
+        known = all(each.pictures or were_seen(readable.table, each).any() for each in records)
+        films = arrange(readable, spec.data, seen)
+        study = replace(study, films=films, pixels_file=pixels_file, knows_training_films=known)
     cost = estimate_cost(study)
-    require_room(study, cost)
+    require_room(study, cost.disk_bytes)
     _announce(study, cost)
     return study
 
 
+def announce_reading(listing: Listing, classes: tuple[str, ...], name_positive: bool = True) -> None:
+    positive = f" The positive class is {classes[1]}." if name_positive and len(classes) == 2 else ""
+    say(f"Read {len(listing.table):,} films of {', '.join(classes)}.{positive}")
+    for reason, count in listing.left_out.items():
+        say(f"Left out {count:,}: {reason}.")
+    if listing.patient_rule:
+        patients = listing.table["patient"]
+        say(f"Found {patients[patients != ''].nunique():,} patients, from {listing.patient_rule}.")
+    if "content" not in listing.table:
+        say("Decoding may leave out more: unreadable films, odd ones and copies.")
+
+
 def _announce(study: Study, cost: Cost) -> None:
     films = study.films
-    positive = f" The positive class is {films.classes[1]}." if len(films.classes) == 2 else ""
-    say(f"Read {len(films.listing.table):,} films of {', '.join(films.classes)}.{positive}")
-    for reason, count in films.listing.left_out.items():
-        say(f"Left out {count:,}: {reason}.")
+    announce_reading(films.listing, films.classes)
     trained = max(len(films.training(run.recipe.films)) for run in study.runs) * (not study.given)
     say(f"Using {trained:,} to train, {len(films.validation):,} to validate and {len(films.test):,} to test.")
     work = (

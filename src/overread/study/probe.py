@@ -20,7 +20,7 @@ from overread.study.evaluate import evaluation_key, logits_of
 from overread.study.explainers import baseline_image, reference_films
 from overread.study.films import identity
 from overread.study.grid import Run
-from overread.study.lung_masks import LungMasks, masks_of_tests
+from overread.study.lung_masks import LungMasks
 from overread.study.store import job_key
 from overread.study.tails import Tails
 
@@ -37,6 +37,7 @@ class Probe:
         usable = np.flatnonzero(lungs.faults == "")
         paired = pair_films(test["target"].to_numpy()[usable], test["group"].to_numpy()[usable])
         self.pairs = paired.among(usable)[: study.spec.probe.pairs]
+        self.capped = len(self.pairs) < len(paired)
         self.detail = self.pairs[: study.spec.probe.detail_pairs]
 
     @cached_property
@@ -84,13 +85,13 @@ def unprobed(study: Study) -> list[Run]:
         return []
     if study.mask_source.key(study.films.test) not in study.store:
         return study.runs
-    plan = probe_of(study, masks_of_tests(study))
+    plan = probe_of(study, study.masks_of_tests())
     return [run for run in study.runs if plan and plan.key(run) not in study.store]
 
 
 def probe(study: Study, runs: list[Run]) -> None:
     """One cohort's runs."""
-    plan = probe_of(study, masks_of_tests(study))
+    plan = probe_of(study, study.masks_of_tests())
     assert plan
     tails = Tails(Cohort(study, runs))
     batches = [

@@ -9,8 +9,8 @@ import pandas as pd
 
 from overread.data.listing import Listing
 from overread.study.context import Study
-from overread.study.films import identity
-from overread.study.lung_masks import LungMasks, masks_of_training
+from overread.study.films import split_hash
+from overread.study.lung_masks import LungMasks
 
 PACKAGES = ("overread", "torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
@@ -26,7 +26,7 @@ def describe_films(
             "films": len(part),
             "patients": part["group"].nunique(),
             "per_class": per_class,
-            "hash": identity(part),
+            "hash": split_hash(part),
         }
 
     return {
@@ -35,6 +35,7 @@ def describe_films(
         "chest_films": listing.chest_films,
         "left_out": dict(listing.left_out),
         "recoded": dict(listing.recoded),
+        "patient_rule": listing.patient_rule,
         "films_without_patient": int((table["patient"] == "").sum()),
         "splits": {
             name or "none given": {"available": counts(table[table["split"] == name]), "used": counts(part)}
@@ -53,8 +54,7 @@ def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
     }
     masks = None
     if lungs is not None:
-        faults = lungs.faults[lungs.faults != ""].value_counts().to_dict()
-        masks = {"source": lungs.source, "faults": faults, "untreated": _untreated(study)}
+        masks = {"source": lungs.source, "faults": lungs.fault_counts, "untreated": _untreated(study)}
     more = {
         "test_split_given": bool((films.source.table["split"] == "test").any()),
         "explained_films": len(study.explained),
@@ -64,7 +64,7 @@ def describe_data(study: Study, lungs: LungMasks | None) -> dict[str, Any]:
 
 def _untreated(study: Study) -> int:
     """Training films that a remedy left as they were, for want of a usable mask."""
-    masks = (masks_of_training(study, run) for run in study.parts if run.trains_with_masks)
+    masks = (study.masks_of_training(run) for run in study.trained_with_masks)
     return max((int((each.faults != "").sum()) for each in masks), default=0)
 
 

@@ -11,9 +11,10 @@ import pandas as pd
 
 from overread.data.sheets import column, read_sheet
 from overread.errors import InputError
+from overread.files import atomically
 from overread.measures.intervals import Estimate, Resampling
 from overread.study.folder import FORMAT, RunFolder
-from overread.study.store import atomically, read_json, write_json
+from overread.study.store import read_json, write_json
 
 LOWEST, HIGHEST = 1, 5
 
@@ -26,16 +27,39 @@ class Ratings:
     differences: dict[tuple[str, str], Estimate]
 
 
-def keep_key(folder: RunFolder, blinded: dict[str, Any]) -> pd.DataFrame:
-    """The case and the model behind each map's name. It is kept apart, as the study may change meanwhile."""
-    maps = [
-        {"map": f"M{number}-{place}", "case": number, "model": model}
+def map_names(blinded: dict[str, Any]) -> list[list[str]]:
+    """By case."""
+    return [
+        [f"M{number}-{place}" for place in range(1, len(case["maps"]) + 1)]
         for number, case in enumerate(blinded["cases"], start=1)
-        for place, model in enumerate(case["models"], start=1)
     ]
-    with atomically(folder.blinded_keys / f"{blinded['code'].upper()}.json") as draft:
+
+
+def key_file(folder: RunFolder, blinded: dict[str, Any]) -> Path:
+    return folder.blinded_keys / f"{blinded['code'].upper()}.json"
+
+
+def keep_key(folder: RunFolder, blinded: dict[str, Any]) -> None:
+    """Moves the model behind each map out of the results, which are shared, into a file of its own."""
+    maps = [
+        {"map": name, "case": number, "model": model}
+        for number, (case, names) in enumerate(
+            zip(blinded["cases"], map_names(blinded), strict=True), start=1
+        )
+        for name, model in zip(names, case.pop("models"), strict=True)
+    ]
+    with atomically(key_file(folder, blinded)) as draft:
         write_json(draft, {"format": FORMAT, "maps": maps})
-    return pd.DataFrame(maps)
+
+
+def require_key(folder: RunFolder) -> None:
+    """The first release left the key in results.json, so it is moved out before any gallery is sent."""
+    stored = read_json(folder.results)
+    if "models" in stored["blinded"]["cases"][0]:
+        keep_key(folder, stored["blinded"])
+        folder.write_results(stored)
+    if not key_file(folder, stored["blinded"]).exists():
+        raise InputError(f"{folder.blinded_keys} has lost this gallery's key. Repeat the study's command.")
 
 
 def summarise_ratings(folder: RunFolder, sheets: Sequence[Path]) -> Ratings:

@@ -23,7 +23,9 @@ def reproduction_spec(paper: str, data: Path, size: str, config: Path | None, fl
     preset = f"consistency-{'mnist' if is_mnist(data) else 'chest'}-{size}"
     spec = load_spec(preset, config, flags)
     if is_mimic(data):
-        cohort = load_spec("edema").data.model_dump(include={"finding", "views", "uncertain", "blank"})
+        cohort = load_spec("edema").data.model_dump(
+            include={"finding", "views", "uncertain", "blank", "no_finding"}
+        )
         return load_spec(preset, flags=merge({"data": cohort}, spec.changes))
     return spec
 

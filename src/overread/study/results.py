@@ -15,7 +15,8 @@ from overread.study.checks import check_data
 from overread.study.comparisons import ALPHA, FEWEST_SEEDS, MARGINS, compare
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
-from overread.study.findings import RULES, findings_of
+from overread.study.films import rarest_patients
+from overread.study.findings import RULES, Finding, Grounds, findings_of
 from overread.study.focus import chance_focus
 from overread.study.folder import Results
 from overread.study.grid import Candidate, Run
@@ -32,28 +33,40 @@ from overread.study.train import history_of
 
 
 def gather_results(
-    study: Study, lungs: LungMasks | None, probe: Probe | None, external: Study | None
+    study: Study, lungs: LungMasks | None, probe: Probe | None, external: Study | None, confirmed: bool
 ) -> Results:
     patients = Resampling(study.films.test["group"].to_numpy())
     chance = chance_focus(study, lungs) if lungs else pd.DataFrame()
     elsewhere = external and ExternalResults(external)
+    grounds = Grounds(
+        rarest_patients(study.films.test),
+        lungs.usable_share if lungs else 1,
+        _doubt(study),
+        study.feeding_assumed and not confirmed,
+    )
     candidates: list[dict[str, Any]] = []
     replicates = {}
     for candidate in track(study.candidates, "Measuring"):
-        summary, replicates[candidate.name] = _summarise(study, lungs, chance, candidate, patients)
+        accuracy, measures = summarise_accuracy(study, candidate, patients)
+        summary, lung_share = _summarise(study, lungs, chance, candidate, patients)
+        summary |= accuracy
+        replicates[candidate.name] = {
+            name: measures[name].replicates for name in ("auc", "accuracy")
+        } | lung_share
         summary["probes"] = probe and summarise_probes(probe, candidate)
-        summary["external"] = elsewhere and elsewhere.summarise(
-            candidate, replicates[candidate.name]["auc"], patients
-        )
-        candidates.append(summary | {"findings": findings_of(summary, len(study.films.test))})
+        summary["external"] = elsewhere and elsewhere.summarise(candidate, measures)
+        candidates.append(summary | {"findings": findings_of(summary, grounds)})
 
     improving = {each["name"] for each in candidates if each["still_improving"]}
     # An audit compares these very models, and not the recipes that made them.
     comparisons = compare(replicates, improving, patients, 1 if study.given else FEWEST_SEEDS)
-    advice = recommend({each["name"]: each["findings"] for each in candidates}, comparisons)
+    checks = check_data(study.films.source, not study.given, study.spec.data.odd_films == "drop")
+    advice = recommend(
+        {each["name"]: each["findings"] for each in candidates}, comparisons, checks["findings"]
+    )
     return {
-        "checks": check_data(study.films.source.table, mended=not study.given),
-        "recommendation": advice | commands.next_commands(study, advice["candidate"], candidates),
+        "checks": checks,
+        "recommendation": advice | commands.next_commands(study, advice["leader"], candidates),
         "rules": {"findings": RULES, "margins": MARGINS, "alpha": ALPHA},
         "candidates": candidates,
         "comparisons": comparisons,
@@ -67,19 +80,45 @@ def gather_results(
     }
 
 
+def _doubt(study: Study) -> Finding | None:
+    """Why the test films may flatter any model."""
+    films = study.films
+    if (films.test["posture"] != "").any():
+        return Finding(
+            "inconclusive", note="Some test films are odd.", to_settle="Leave data.odd_films at drop."
+        )
+    if not study.given:
+        return None
+    if films.test["group"].isin(films.listing.table.query("split != 'test'")["group"]).any():
+        return Finding(
+            "inconclusive",
+            note="Some test patients or pictures are also in another split, so the model may have seen them.",
+            to_settle="Take them out of the test split.",
+        )
+    if (
+        (films.source.table["split"] == "test").any()
+        or study.knows_training_films
+        or study.spec.data.held_out
+    ):
+        return None
+    return Finding(
+        "inconclusive",
+        note="The data has no test split, so the model may have seen these films.",
+        to_settle="If it saw neither them nor their patients, give --held-out.",
+    )
+
+
 def _summarise(
     study: Study, lungs: LungMasks | None, chance: pd.DataFrame, candidate: Candidate, patients: Resampling
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     first = candidate.repeats[0]
     methods, runs = methods_of(study, first), {run: _describe_run(study, run) for run in candidate.runs}
-    accuracy, replicates = summarise_accuracy(study, candidate, patients)
     focus = (
         {method: summarise_focus(study, lungs, chance, candidate, method) for method in methods}
         if lungs
         else {}
     )
-    if "grad_cam" in focus:
-        replicates["lung_share"] = focus["grad_cam"][1]
+    replicates = {"lung_share": focus["grad_cam"][1]} if "grad_cam" in focus else {}
     summary = {
         "name": candidate.name,
         "arch": first.blueprint.arch,
@@ -90,7 +129,6 @@ def _summarise(
         "seeds": len(candidate.repeats),
         "still_improving": any(runs[run]["still_improving"] for run in candidate.repeats),
         "runs": list(runs.values()),
-        **accuracy,
         "subgroups": summarise_subgroups(study, candidate, patients),
         "boxes": summarise_boxes(study, candidate),
         "methods": methods,

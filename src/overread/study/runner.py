@@ -1,14 +1,10 @@
 """A study from start to finish."""
 
-import os
-import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
+from overread.files import remove
 from overread.progress import say
 from overread.study.abilities import methods_of
 from overread.study.admission import admit
@@ -18,21 +14,21 @@ from overread.study.blinding import blinded_cases
 from overread.study.cluster import Cluster, Job
 from overread.study.cohorts import testing_cohorts, training_cohorts
 from overread.study.context import Study
+from overread.study.decoding import drop_other_pixels
 from overread.study.evaluate import evaluate, unevaluated
 from overread.study.expected import confirm_predictions
 from overread.study.external import external_study
-from overread.study.films import arrange, decoded, drop_other_pixels
 from overread.study.gallery import Gallery
 from overread.study.gallery_probes import probe_panels
 from overread.study.grid import Run
-from overread.study.lung_masks import masks_of_tests, masks_of_training
 from overread.study.probe import probe, probe_of, unprobed
+from overread.study.published_weights import publish_weights
 from overread.study.quality import is_judged, quality_of
+from overread.study.ratings import keep_key
 from overread.study.reproductions import paper_of
 from overread.study.results import gather_results
-from overread.study.store import atomically, remove
 from overread.study.tables import write_tables
-from overread.study.train import join_members, train, untrained
+from overread.study.train import correct_priors, join_members, train, untrained
 
 Pending = Callable[[Study], list[Run]]
 
@@ -42,9 +38,6 @@ def run_study(
 ) -> None:
     """Runs a planned study, in a folder that the caller holds."""
     folder = study.folder
-    readable, pixels_file = decoded(study.listed, study.spec, folder.store)
-    films = arrange(readable, study.spec.data, study.films.audit_seen)
-    study = replace(study, films=films, pixels_file=pixels_file)
     external = external_study(study)
     drop_other_pixels(folder.store, [each.pixels_file for each in (study, external) if each])
     extras = {
@@ -52,21 +45,32 @@ def run_study(
         "reproduces": paper_of(study.spec),
         "expected": expect and confirm_predictions(study, expect),
     }
-    lungs = masks_of_tests(study)
+    lungs = study.masks_of_tests()
+    for name, masks in (("test", lungs), ("external", external and external.masks_of_tests())):
+        if masks and (faults := masks.fault_counts):
+            causes = ", ".join(f"{count:,} {fault}" for fault, count in faults.items())
+            say(
+                f"{sum(faults.values()):,} of {len(masks.faults):,} {name} films have no usable mask: "
+                f"{causes}."
+            )
     if study.given:
         admit(study, confirmed=expect is not None)
     _run_jobs(study, external, cluster.run if cluster else _in_process)
 
     probed = probe_of(study, lungs)
-    results, gallery = gather_results(study, lungs, probed, external), Gallery(study, lungs)
+    results, gallery = (
+        gather_results(study, lungs, probed, external, expect is not None),
+        Gallery(study, lungs),
+    )
     results["gallery"] = gallery.panels() | probe_panels(gallery, probed, results["candidates"])
     results["blinded"] = blinded_cases(gallery)
+    if results["blinded"]:
+        keep_key(folder, results["blinded"])
     folder.withdraw_results()
-    with atomically(folder.pictures) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, allow_pickle=False, **gallery.pictures)
+    folder.write_pictures(gallery.pictures.arrays)
     write_tables(study, lungs, probed, external)
     if not study.given:
-        _publish_weights(study)
+        publish_weights(folder.weights, {run.name: study.weights_of(run) for run in study.runs})
     folder.write_results(results | extras)
     remove(folder.scratch / "banks")
 
@@ -86,10 +90,11 @@ def _run_jobs(
 
     for run in untrained(study):
         if run.trains_with_masks:
-            masks_of_training(study, run)  # here, so that no two workers make them at once
+            study.masks_of_training(run)  # here, so that no two workers make them at once
     drop_other_banks(study, training_cohorts(untrained(study)))
     stage(train, study, untrained, training_cohorts)
     join_members(study)
+    correct_priors(study)
     for tested in filter(None, (study, external)):
         stage(evaluate, tested, unevaluated, testing_cohorts)
     say("Tested every run.")
@@ -113,18 +118,3 @@ def _explain(study: Study, runs: list[Run]) -> None:
                 attribute(study, run, method)
             if is_judged(study, run):
                 quality_of(study, run, method)
-
-
-def _publish_weights(study: Study) -> None:
-    """Names for this study's weights. Those of earlier settings stay with their jobs."""
-    weights = study.folder.weights
-    weights.mkdir(exist_ok=True)
-    for earlier in weights.glob("*-seed*.safetensors"):
-        if earlier.stat().st_nlink > 1:
-            earlier.unlink()
-    for run in study.runs:
-        with atomically(weights / f"{run.name}.safetensors") as draft:
-            try:
-                os.link(study.weights_of(run), draft)
-            except OSError:  # a file system without hard links
-                shutil.copyfile(study.weights_of(run), draft)

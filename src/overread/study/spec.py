@@ -32,9 +32,15 @@ Table = dict[str, Any]
 class SourceSettings(Reading):
     test_films: Cap = "all"
     positive: str | None = None
+    odd_films: Literal["drop", "keep"] = "drop"  # test films that are inverted, sideways or no chest
+
+
+class ExternalSettings(SourceSettings):
+    unrelated_ids: bool = False  # whether a patient id of the study's means someone else here
 
 
 class DataSettings(SourceSettings):
+    held_out: bool = False  # the user's word that the audited models never saw these films or patients
     image_size: Annotated[int, Field(ge=16, le=1024)] = 224
     validation_films: Cap = "all"
     seed: int = 0
@@ -87,7 +93,7 @@ class Spec(Settings):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     bank_gigabytes: PositiveFloat = 20
     data: DataSettings = DataSettings()
-    external: SourceSettings = SourceSettings()
+    external: ExternalSettings = ExternalSettings()
     probe: ProbeSettings = ProbeSettings()
     explain: ExplainSettings = ExplainSettings()
     model: ModelSettings = ModelSettings()

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +9,15 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from overread.files import atomically, flush
+
 # Raise a kind's number whenever its code would give another result. Jobs downstream follow.
 ALGORITHMS = {
-    "pixels": 1,
-    "masks": 1,
+    "pixels": 2,
+    "masks": 2,
     "bank": 1,
     "train": 1,
+    "prior": 1,
     "evaluate": 1,
     "probe": 1,
     "attribute": 1,
@@ -26,7 +27,6 @@ ALGORITHMS = {
     "twins": 1,
     "svcca": 1,
 }
-UNFINISHED = ".unfinished"
 
 
 def fingerprint(value: Any) -> str:
@@ -37,32 +37,6 @@ def fingerprint(value: Any) -> str:
 
 def job_key(kind: str, **inputs: Any) -> str:
     return f"{kind}-{fingerprint([ALGORITHMS[kind], inputs])}"
-
-
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """Yields a temporary name for a file or folder, which becomes `path` only if all goes well."""
-    draft = path.with_name(path.name + UNFINISHED)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    remove(draft)
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        remove(draft)
-
-
-def remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def flush(path: Path) -> None:
-    """So that a power cut cannot leave a finished name on unfinished bytes."""
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
 
 
 class Store:

@@ -11,7 +11,7 @@ from overread.data.metadata import EXTRA, shareable
 from overread.data.splits import FEWEST_PER_CLASS
 from overread.measures import classification
 from overread.measures.classification import log_odds
-from overread.measures.intervals import UNDEFINED, Estimate, Resampling
+from overread.measures.intervals import UNDEFINED, Proportion, Resampling
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
 from overread.study.grid import Candidate, Run
@@ -37,44 +37,56 @@ def thresholds_of(study: Study, runs: Sequence[Run]) -> np.ndarray | None:
 
 def summarise_accuracy(
     study: Study, candidate: Candidate, patients: Resampling
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The summary, and the replicates that candidates are compared by."""
+) -> tuple[dict[str, Any], dict[str, Proportion]]:
+    """The summary, and the measures that candidates and test sets are compared by.
+
+    Those are auc, accuracy, and each class's recall under the rule by which calls are made.
+    """
     labels, classes = study.films.test["target"].to_numpy(), study.films.classes
     logits = np.stack([logits_of(study, run) for run in candidate.repeats])
-    right = logits.argmax(axis=2) == labels
+    thresholds = thresholds_of(study, candidate.repeats)
+    likeliest, called = logits.argmax(axis=2), classification.calls(logits, thresholds)
     roc_auc, pr_auc = np.stack(
         [classification.areas(each, labels, patients.weights) for each in logits], axis=1
     )
     errors = np.stack([classification.calibration_error(each, labels, patients.weights) for each in logits])
-    counts = np.bincount(labels)
+    measures = {
+        "auc": Proportion(roc_auc, patients.rarest(labels)),
+        "accuracy": Proportion(patients.mean(likeliest == labels), patients.effective()),
+    }
+    names = ("specificity", "sensitivity") if len(classes) == 2 else [f"recall of {name}" for name in classes]
+    for target, name in enumerate(names):
+        among = labels == target
+        measures[name] = Proportion(patients.mean(called == labels, among), patients.effective(among))
 
-    def rate(hits: np.ndarray, among: np.ndarray) -> Estimate:
-        return patients.proportion(patients.mean(hits, among), among.sum(axis=-1).mean())
+    def confusions(calls: np.ndarray) -> list[list[list[int]]]:
+        return [classification.confusion(each, labels, len(classes)).tolist() for each in calls]
 
     summary: dict[str, Any] = {
-        "accuracy": rate(right, np.ones_like(labels, bool)),
-        "auc": patients.proportion(roc_auc, counts.min()),
-        "pr_auc": patients.proportion(pr_auc, counts.min()),
-        "recall": {name: rate(right, labels == target) for target, name in enumerate(classes)},
-        "calibration_error": patients.proportion(errors, len(labels)),
-        "confusion": [classification.confusion(each, labels).tolist() for each in logits],
+        "accuracy": measures["accuracy"].estimate(),
+        "auc": measures["auc"].estimate(),
+        "pr_auc": patients.proportion(pr_auc, patients.rarest(labels)),
+        "recall": {
+            name: patients.rate(likeliest == labels, labels == target) for target, name in enumerate(classes)
+        },
+        "calibration_error": patients.estimate(errors).within(0, 1),
+        "confusion": confusions(likeliest),
         "reliability": classification.reliability(np.concatenate(logits), np.tile(labels, len(logits))),
         "roc": None,
         "operating_point": None,
     }
     if len(classes) == 2:
-        positive, scores = labels == 1, np.stack([log_odds(each, 1) for each in logits])
-        summary["roc"] = [classification.roc_points(each, positive) for each in scores]
-    if (thresholds := thresholds_of(study, candidate.repeats)) is not None:
-        called = scores >= thresholds[:, None]
+        summary["roc"] = [classification.roc_points(log_odds(each, 1), labels == 1) for each in logits]
+    if thresholds is not None:
         summary["operating_point"] = {
             "thresholds": expit(thresholds).tolist(),
-            "sensitivity": rate(called, positive),
-            "specificity": rate(~called, ~positive),
-            "ppv": rate(np.broadcast_to(positive, called.shape), called),
-            "npv": rate(np.broadcast_to(~positive, called.shape), ~called),
+            "sensitivity": measures["sensitivity"].estimate(),
+            "specificity": measures["specificity"].estimate(),
+            "ppv": patients.rate(called == labels, called == 1),
+            "npv": patients.rate(called == labels, called == 0),
+            "confusion": confusions(called),
         }
-    return summary, {"auc": roc_auc, "accuracy": patients.mean(right)}
+    return summary, measures
 
 
 def summarise_subgroups(study: Study, candidate: Candidate, patients: Resampling) -> list[dict[str, Any]]:
@@ -92,7 +104,7 @@ def summarise_subgroups(study: Study, candidate: Candidate, patients: Resampling
                     classification.areas(each[among], labels[among], patients.weights[:, among])[0]
                     for each in logits
                 ]
-                auc = patients.proportion(np.stack(replicates), counts.min())
+                auc = patients.proportion(np.stack(replicates), patients.rarest(labels, among))
             rows.append(
                 {
                     "field": str(name).removeprefix(EXTRA),

@@ -67,5 +67,5 @@ def summarise_boxes(study: Study, candidate: Candidate) -> dict[str, Any] | None
             kind: patients.mean(column(name, kind), scored)[:, 0].mean()
             for kind in ("flat", "blob", "other_film")
         }
-        summary[name]["own"] = patients.proportion(patients.mean(column(name, "own")), len(films))
+        summary[name]["own"] = patients.rate(column(name, "own"), scored)
     return summary

@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from overread.measures.intervals import Resampling
+from overread.measures.intervals import Proportion, Resampling
 from overread.study.abilities import has_grad_cam
 from overread.study.context import Study
+from overread.study.films import rarest_patients
 from overread.study.focus import chance_focus
 from overread.study.grid import Candidate
-from overread.study.lung_masks import masks_of_tests
 from overread.study.provenance import describe_films
 from overread.study.summary_accuracy import summarise_accuracy, summarise_subgroups
 from overread.study.summary_focus import summarise_focus
@@ -18,7 +17,7 @@ from overread.study.summary_focus import summarise_focus
 
 class ExternalResults:
     def __init__(self, external: Study) -> None:
-        self.study, self.lungs = external, masks_of_tests(external)
+        self.study, self.lungs = external, external.masks_of_tests()
         self.patients = Resampling(external.films.test["group"].to_numpy())
         self.chance = chance_focus(external, self.lungs) if self.lungs else pd.DataFrame()
 
@@ -28,17 +27,19 @@ class ExternalResults:
             "masks": self.lungs and self.lungs.source
         }
 
-    def summarise(
-        self, candidate: Candidate, own_auc: np.ndarray, own_patients: Resampling
-    ) -> dict[str, Any]:
-        """`own_auc` holds the replicates on the study's own test films."""
-        accuracy, replicates = summarise_accuracy(self.study, candidate, self.patients)
-        focus = None
+    def summarise(self, candidate: Candidate, own: dict[str, Proportion]) -> dict[str, Any]:
+        """`own` holds the measures on the study's own test films."""
+        accuracy, there = summarise_accuracy(self.study, candidate, self.patients)
+        rates, focus = [name for name in there if name not in ("auc", "accuracy")], None
         if self.lungs and has_grad_cam(self.study, candidate.repeats[0]):
             focus = summarise_focus(self.study, self.lungs, self.chance, candidate, "grad_cam")[0]
         return accuracy | {
             "films": len(self.study.films.test),
-            "auc_drop": own_patients.drop(own_auc, self.patients, replicates["auc"]),
+            "patients": rarest_patients(self.study.films.test),
+            "odd_films_scored": int((self.study.films.test["posture"] != "").sum()),
+            "auc_drop": own["auc"].less(there["auc"]),
+            "rates": {name: there[name].estimate() for name in rates},
+            "rate_drops": {name: own[name].less(there[name]) for name in rates},
             "focus": focus,
             "subgroups": summarise_subgroups(self.study, candidate, self.patients),
         }

@@ -50,6 +50,7 @@ def summarise_focus(
         },
         "maps": scored.size,
         "scored": int(scored.sum()),
+        "patients": min(films["group"][each].nunique() for each in scored),
         "empty_maps": int(column("empty").sum()),
         "infinite_iolar": int(np.isinf(column("iolar")).sum()),
     }

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from overread.edits.handling import HANDLING
 from overread.edits.regions import REGIONS
-from overread.measures.classification import areas, log_odds
+from overread.measures.classification import areas, calls
 from overread.measures.intervals import Estimate, Resampling
 from overread.measures.swap import Pairs, exchanged, margins, share_of_total
 from overread.study.grid import Candidate, Run
@@ -21,6 +21,8 @@ def summarise_probes(probe: Probe, candidate: Candidate) -> dict[str, Any]:
     swapped = np.stack([_effects(probe, logits, SWAP, probe.pairs) for logits in stored], axis=1)
     summary = {
         "pairs": len(probe.pairs),
+        "couples": len(set(probe.pairs.couple)),
+        "capped": probe.capped,
         "outside_share": share_of_total(swapped[0], swapped[1], probe.pairs.couple),
         "by_seed": [
             share_of_total(outside[None], total[None], probe.pairs.couple)
@@ -35,9 +37,11 @@ def summarise_probes(probe: Probe, candidate: Candidate) -> dict[str, Any]:
                 [_effects(probe, logits, region, probe.detail) for logits in stored], axis=1
             )
             regions[region] = share_of_total(part, total, probe.detail.couple)
-        summary["detail"] = {"films": 2 * len(probe.detail), "regions": regions} | _edits(
-            probe, candidate, stored
-        )
+        summary["detail"] = {
+            "films": 2 * len(probe.detail),
+            "couples": len(set(probe.detail.couple)),
+            "regions": regions,
+        } | _edits(probe, candidate, stored)
     return summary
 
 
@@ -67,20 +71,15 @@ def _edits(probe: Probe, candidate: Candidate, stored: list[EditLogits]) -> dict
 
     def auc(logits: np.ndarray) -> Estimate:
         replicates = np.stack([areas(each, labels, patients.weights)[0] for each in logits])
-        return patients.proportion(replicates, len(probe.detail))
-
-    def calls(logits: np.ndarray) -> np.ndarray:
-        if thresholds is None:
-            return logits.argmax(axis=2)
-        return np.stack([log_odds(each, 1) for each in logits]) >= thresholds[:, None]
+        return patients.proportion(replicates, patients.rarest(labels))
 
     plain = edited(UNEDITED)
 
     def change(logits: np.ndarray) -> dict[str, Estimate]:
         moved = np.abs(softmax(logits, axis=2) - softmax(plain, axis=2)).max(axis=2)
         return {
-            "calls_changed": patients.proportion(patients.mean(calls(logits) != calls(plain)), len(films)),
-            "probability_change": patients.proportion(patients.mean(moved), len(films)),
+            "calls_changed": patients.rate(calls(logits, thresholds) != calls(plain, thresholds)),
+            "probability_change": patients.estimate(patients.mean(moved)).within(0, 1),
             "auc": auc(logits),
         }
 

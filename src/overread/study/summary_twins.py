@@ -50,6 +50,9 @@ def _consistency(study: Study, runs: list[Run], method: Method) -> dict[str, Any
         "twins": len(runs),
         "films": int(np.isfinite(stacked("rank_correlation")).sum(axis=1).min()),
         "films_drawn": len(films),
+        "patients": min(
+            films["group"][scored].nunique() for scored in np.isfinite(stacked("rank_correlation"))
+        ),
         "consistency": 1 - separabilities.mean(),
         "null_consistency": 1 - separability_of(null).mean(),
         "published_consistency": 1 - stacked("published").mean(),

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from overread.data.metadata import shareable
-from overread.measures.classification import log_odds
+from overread.data.metadata import metadata_of
+from overread.files import atomically
+from overread.measures.classification import calls, log_odds
 from overread.study.abilities import methods_of
-from overread.study.checks import duplicate_rows
+from overread.study.checks import listed_faults
 from overread.study.context import Study
 from overread.study.evaluate import logits_of
 from overread.study.focus import focus_of
@@ -17,11 +18,19 @@ from overread.study.folder import RunFolder
 from overread.study.grid import Run
 from overread.study.lung_masks import LungMasks
 from overread.study.probe import Probe
-from overread.study.store import atomically
 from overread.study.summary_accuracy import thresholds_of
 from overread.study.summary_probes import swap_rows
 
-TABLES = ("films", "predictions", "focus", "swap", "duplicates", "external_films", "external_predictions")
+TABLES = (
+    "films",
+    "predictions",
+    "focus",
+    "swap",
+    "duplicates",
+    "odd_films",
+    "external_films",
+    "external_predictions",
+)
 FORMULA_START = r"^(?=[=+\-@\t\r])"
 
 
@@ -45,7 +54,7 @@ def write_tables(study: Study, lungs: LungMasks | None, probe: Probe | None, ext
         if focus:
             table = pd.concat(focus).join(study.films.test["film"])
             tables["focus"] = table.set_index(["run", "method", "film"]).reset_index()
-    replace_tables(study.folder, tables | {"duplicates": duplicate_rows(study.films.source.table)})
+    replace_tables(study.folder, tables | listed_faults(study.films.source.table))
 
 
 def replace_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
@@ -80,23 +89,24 @@ def _films(study: Study, lungs: LungMasks | None) -> pd.DataFrame:
 
 def film_rows(table: pd.DataFrame, more: list[str]) -> pd.DataFrame:
     """With the names behind the report's numbered sites and devices."""
-    metadata = shareable(table)
+    metadata = metadata_of(table)
     names = table[[name for name in ("site", "device") if name in metadata]].add_suffix("_name")
     return table[[*more, "path", "patient", "label", "split", "digest"]].join([metadata, names])
 
 
 def _predictions(study: Study, run: Run) -> pd.DataFrame:
     logits, classes, films = logits_of(study, run), np.array(study.films.classes), study.films.test
+    thresholds = thresholds_of(study, [run])
     columns = {
         "run": run.name,
         "film": films["film"],
         "label": classes[films["target"]],
-        "predicted": classes[logits.argmax(axis=1)],
+        "predicted": classes[calls(logits[None], thresholds)[0]],
+        "likeliest": classes[logits.argmax(axis=1)],
     }
     probabilities = softmax(logits.astype(np.float64), axis=1)
     columns |= {f"p_{name}": probabilities[:, index] for index, name in enumerate(classes)}
     if len(classes) == 2:
         columns["log_odds"] = log_odds(logits, 1)
-        thresholds = thresholds_of(study, [run])
         columns["threshold"] = np.nan if thresholds is None else expit(thresholds[0])
     return pd.DataFrame(columns)

@@ -10,20 +10,24 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from overread.data.splits import SEEN_DIGITS
-from overread.models.ensembles import Consensus
+from overread.files import atomically, flush, remove
+from overread.models.ensembles import AdpEnsemble, Consensus, VotingEnsemble
+from overread.models.hyper import HyperBatchEnsemble
+from overread.models.prior import add_to_logits
 from overread.models.stages import as_chain
 from overread.models.svm import RbfSvm
-from overread.models.weights import save_model, save_tensors
+from overread.models.weights import load_model, save_model, save_tensors
 from overread.progress import say
 from overread.study.banks import Banks
 from overread.study.cohorts import Cohort
 from overread.study.context import Study
 from overread.study.grid import Run
-from overread.study.store import atomically, flush, read_json, remove, write_json
+from overread.study.store import read_json, write_json
 from overread.study.views import unbanked
 from overread.training.svm_fit import fit_svm
 from overread.training.trainer import Trainer, predict
 
+WEIGHTS, VALIDATION = "weights.safetensors", "validation.safetensors"
 NO_EPOCHS: dict[str, Any] = {
     "training_loss": [],
     "validation_loss": [],
@@ -42,7 +46,7 @@ def history_of(study: Study, run: Run) -> dict[str, Any]:
 
 def validation_of(study: Study, run: Run) -> Path:
     """Holds the validation films' logits, and any samples of activations."""
-    return study.store[study.training_keys[run]] / "validation.safetensors"
+    return study.store[study.model_keys[run]] / VALIDATION
 
 
 def train(study: Study, runs: list[Run]) -> None:
@@ -57,12 +61,37 @@ def train(study: Study, runs: list[Run]) -> None:
 def join_members(study: Study) -> None:
     """Stores each consensus as one model, once its members are trained."""
     for run in [run for run in study.runs if run.members and study.training_keys[run] not in study.store]:
-        logits = torch.stack([load_file(validation_of(study, each))["logits"] for each in run.members])
+        jobs = [study.store[study.training_keys[each]] for each in run.members]
+        logits = torch.stack([load_file(job / VALIDATION)["logits"] for job in jobs])
         improving = any(history_of(study, each)["still_improving"] for each in run.members)
-        model = Consensus(map(study.trained, run.members))
+        model = Consensus(load_model(job / WEIGHTS)[0] for job in jobs)
         store_run(
             study, run, {"logits": logits.mean(dim=0)}, model, NO_EPOCHS | {"still_improving": improving}
         )
+
+
+def correct_priors(study: Study) -> None:
+    """Stores each run that learned from an even sample again, with the data's own mix of classes."""
+    for run, key in study.model_keys.items():
+        if key not in study.store:
+            trained, offsets = study.store[study.training_keys[run]], study.offsets(run)
+            model, validation = load_model(trained / WEIGHTS)[0], load_file(trained / VALIDATION)
+            add_to_logits(model, offsets)
+            validation["logits"] += validation["logits"].new_tensor(offsets)
+            if isinstance(
+                model, AdpEnsemble | VotingEnsemble | HyperBatchEnsemble
+            ):  # which average probabilities
+                examples = unbanked(study, run, study.films.validation, None)
+                validation["logits"] = predict(model.to(study.device), examples, run.recipe.batch_size).cpu()
+            with study.store.writing(key) as folder:
+                _save_weights(study, run, model, folder)
+                save_tensors(validation, folder / VALIDATION)
+
+
+def _save_weights(study: Study, run: Run, model: nn.Module, folder: Path) -> None:
+    films = pd.concat([study.films.training(run.recipe.films), study.films.validation])
+    seen, pictures = films["digest"].str[:SEEN_DIGITS], set(films["picture_hash"]) - {""}
+    save_model(model, run.blueprint, folder / WEIGHTS, seen, pictures, run.remedy)
 
 
 def _train(cohort: Cohort) -> None:
@@ -89,7 +118,7 @@ def _train(cohort: Cohort) -> None:
 
 
 def _checkpoint(study: Study, run: Run) -> Path:
-    return study.folder.scratch / "checkpoints" / f"{study.training_keys[run]}.safetensors"
+    return study.folder.checkpoint(study.training_keys[run])
 
 
 def _save(trainer: Trainer, checkpoint: Path) -> None:
@@ -148,9 +177,6 @@ def store_run(
     """An audited model stays with its owner, so it has no `model` to store."""
     with study.store.writing(study.training_keys[run]) as folder:
         if model is not None:
-            digests = pd.concat([study.films.training(run.recipe.films), study.films.validation])["digest"]
-            save_model(model, run.blueprint, folder / study.weights_of(run).name, digests.str[:SEEN_DIGITS])
+            _save_weights(study, run, model, folder)
         write_json(folder / "history.json", history)
-        save_tensors(
-            {name: t.contiguous() for name, t in validation.items()}, folder / validation_of(study, run).name
-        )
+        save_tensors({name: t.contiguous() for name, t in validation.items()}, folder / VALIDATION)

@@ -9,7 +9,6 @@ from overread.edits.swap import widened, with_surroundings
 from overread.streams import stream
 from overread.study.context import Study
 from overread.study.grid import Run
-from overread.study.lung_masks import masks_of_training
 from overread.training.augment import augment
 from overread.training.trainer import Examples
 
@@ -44,13 +43,13 @@ def _keys(study: Study, films: pd.DataFrame, view: int | None) -> list[str]:
 
 def _kept(study: Study, run: Run, films: pd.DataFrame) -> Tensor:
     """The lungs or, where their mask is unusable, the whole film."""
-    masks = torch.from_numpy(masks_of_training(study, run).usable(films)).to(study.device)
+    masks = torch.from_numpy(study.masks_of_training(run).usable(films)).to(study.device)
     return masks | ~masks.any(dim=(1, 2), keepdim=True)
 
 
 def _amid_others(study: Study, run: Run, films: pd.DataFrame, images: Tensor, keys: list[str]) -> Tensor:
     """A donor is drawn without regard to class, so the surroundings say nothing of the label."""
-    usable = np.flatnonzero(masks_of_training(study, run).faults == "")
+    usable = np.flatnonzero(study.masks_of_training(run).faults == "")
     donors = study.films.train.iloc[[stream("donor", key).choice(usable) for key in keys]]
     return with_surroundings(
         images, _kept(study, run, films), study.images(donors), _kept(study, run, donors)

@@ -11,7 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from overread.arrays import chunks
-from overread.devices import mixed_precision, random_state, read_ahead, set_random_state, torch_stream
+from overread.devices import (
+    full_precision,
+    mixed_precision,
+    random_state,
+    read_ahead,
+    set_random_state,
+    torch_stream,
+)
 from overread.errors import InputError
 from overread.models.backbones import DropoutLinear
 from overread.models.ensembles import AdpEnsemble, VotingEnsemble
@@ -110,10 +117,10 @@ class Trainer:
         order = stream("order", self.order, epoch).permutation(len(training.labels))
         batches, device = batches_of(order, recipe.batch_size), training.labels.device
         steps, left = self.steps, batches[len(self.steps) :]
-        # On a CPU the fetching would only compete with the training.
-        fetched = map(training.fetch, left) if device.type == "cpu" else read_ahead(training.fetch, left)
+        # On a CPU the fetching would only compete with the training, and MPS aborts under two threads.
+        fetched = read_ahead(training.fetch, left) if device.type == "cuda" else map(training.fetch, left)
         self.model.train()
-        with torch_stream("dropout", self.seed, epoch):
+        with torch_stream("dropout", self.seed, epoch, device=device):
             set_random_state(self.draws)
             saved = time.monotonic()
             for rows, inputs in zip(track(left, description), fetched, strict=True):
@@ -242,6 +249,7 @@ class Trainer:
             self.validation_logits = logits.cpu()
 
 
+@full_precision()
 @torch.no_grad()
 def predict(model: nn.Module, examples: Examples, batch_size: int) -> Tensor:
     model.eval()

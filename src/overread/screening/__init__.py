@@ -1,0 +1,1 @@
+"""Small packaged networks that look over films: how each lies, what it resembles, and any lettering."""

@@ -1,0 +1,34 @@
+"""Finding text that is burned into a film, so that no picture shows it."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from overread.devices import full_precision
+from overread.lungs.unet import UNet, packaged
+
+WEIGHTS = Path(__file__).with_name("lettering.safetensors")
+INPUT_SIZE, WIDTHS = 224, (16, 24, 32, 48)
+SUSPECT = 0.15  # a low bar, as a missed name costs more than a smudged rib
+MARGIN = 3  # pixels of the network's output, each two of its input
+
+
+@functools.cache
+def _network() -> UNet:
+    return packaged(lambda: UNet(WIDTHS), WEIGHTS)
+
+
+@full_precision()
+def find_lettering(film: np.ndarray) -> np.ndarray:
+    """bool [224, 224]: where a grey film [H, W], stretched to that square, may hold text."""
+    square = F.interpolate(
+        torch.tensor(film, dtype=torch.float32)[None, None],
+        (INPUT_SIZE,) * 2,
+        mode="bilinear",
+        antialias=True,
+    )
+    chance = F.max_pool2d(_network()(square).sigmoid(), 2 * MARGIN + 1, 1, MARGIN)
+    return F.interpolate(chance, scale_factor=2)[0, 0].numpy() > SUSPECT
