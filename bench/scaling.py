@@ -1,4 +1,4 @@
-"""Time and memory of a frozen ResNet-18 study at one and at ten times the films: scaling.py KERMANY."""
+"""Time and memory on 5,800 and on 58,000 films: scaling.py KERMANY [check] [study]."""
 
 import json
 import subprocess
@@ -8,51 +8,53 @@ import time
 from pathlib import Path
 
 from memory import gigabytes_of
-from PIL import Image
+from PIL import Image, ImageOps
 
 from overread.data.sources import list_films
 from overread.streams import stream
 
 SETTINGS = ["training.films=all", "data.validation_films=all", "training.views=1", "data.image_size=64"]
 STUDY = ["--arch", "resnet18", "--depth", "frozen", *(f"--set={each}" for each in SETTINGS)]
+FLAGS = {"check": [], "study": STUDY}
+FILMS = 5800
 
 
-def write_copies(kermany, root, copies):
-    """Each copy is turned, shifted and cropped its own way, and is a patient of its own."""
-    for row, film in list_films(kermany).table.iterrows():
-        image, folder = Image.open(kermany / film["path"]), root / film["split"] / film["label"]
-        folder.mkdir(parents=True, exist_ok=True)
-        for copy in range(copies):
-            chance = stream("copy", row, copy)
-            turn, shift = 3 * ((copy + 5) % 10 - 5), tuple(chance.uniform(-8, 8, 2))
-            # Kermany holds some films twice, and a shift alone can leave their copies alike.
-            near, far = chance.uniform(0, 0.1, (2, 2)) * image.size
-            turned = image.rotate(turn, Image.Resampling.BILINEAR, translate=shift)
-            turned.resize(image.size, box=(*near, *(image.size - far))).save(folder / f"{row}-{copy}.jpg")
+def write_films(kermany, root, copies):
+    """A plain copy would be found, so each is a film under the mirror image of another of its class."""
+    table = list_films(kermany).table.iloc[:FILMS]
+    for (split, label), films in table.groupby(["split", "label"]):
+        (folder := root / split / label).mkdir(parents=True)
+        images = [Image.open(kermany / path).convert("L") for path in films["path"]]
+        for row, image in enumerate(images):
+            for copy in range(copies):
+                chance = stream("copy", row, copy)
+                other = ImageOps.mirror(images[chance.integers(len(images))])
+                turned = [
+                    each.rotate(chance.uniform(-8, 8), Image.Resampling.BILINEAR) for each in (image, other)
+                ]
+                Image.blend(*turned, 0.5).save(folder / f"{row}-{copy}.jpg")
 
 
-def measure(kermany, copies):
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        write_copies(kermany, root / "films", copies)
-        start = time.perf_counter()
-        study = subprocess.Popen(
-            [sys.executable, "-m", "overread", "study", root / "films", "--out", root / "run", *STUDY]
-        )
-        with gigabytes_of(study.pid) as readings:
-            assert study.wait() == 0
-        seconds, overlaps = (
-            time.perf_counter() - start,
-            json.loads((root / "run/results.json").read_text())["checks"]["overlaps"],
-        )
-    duplicates = overlaps["identical_sets"] + overlaps["near_sets"]
+def measure(command, films, out):
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "overread", command, films, "--out", out, *FLAGS[command]]
+    )
+    with gigabytes_of(process.pid) as readings:
+        assert process.wait() == 0
+    seconds = time.perf_counter() - start
+    overlaps = json.loads((out / "results.json").read_text())["checks"]["overlaps"]
     print(
-        f"{copies}× the films, {duplicates} sets of duplicates: {seconds:.0f} s, peak {max(readings):.2f} GB",
+        f"{command}: {overlaps['near_sets']} sets of copies, {seconds:.0f} s, peak {max(readings):.2f} GB",
         flush=True,
     )
     return seconds, max(readings)
 
 
 if __name__ == "__main__":
-    once, tenfold = (measure(Path(sys.argv[1]), copies) for copies in (1, 10))
-    print(f"Time {tenfold[0] / once[0]:.1f}×, memory {tenfold[1] / once[1]:.2f}×")
+    with tempfile.TemporaryDirectory() as name:
+        for copies in (1, 10):
+            write_films(Path(sys.argv[1]), Path(name, str(copies)), copies)
+        for command in sys.argv[2:] or FLAGS:
+            once, tenfold = (measure(command, Path(name, n), Path(name, command + n)) for n in ("1", "10"))
+            print(f"{command}: time {tenfold[0] / once[0]:.1f}×, memory {tenfold[1] / once[1]:.2f}×")

@@ -33,7 +33,7 @@ def test_segment_writes_a_mask_at_each_images_size_and_counts_the_implausible(cl
     assert "Wrote 2 masks" in printed
     assert "1 of them implausible" in printed
     assert Image.open(tmp_path / "masks/chest.png").size == (300, 260)
-    assert dice(Framing(224).mask(read_mask(tmp_path / "masks/chest.png")), lungs) > 0.85
+    assert dice(read_mask(tmp_path / "masks/chest.png", Framing(224)), lungs) > 0.85
 
 
 def test_segment_never_writes_over_a_film(cli, tmp_path):
@@ -61,7 +61,9 @@ def test_plausibility(left, right, fault):
 def test_dice_on_kermanys_test_films(real_data):
     films = sorted((real_data / "kermany/test").glob("*/*.jpeg"))
     masks = ov.segment_lungs(np.stack([ov.read_image(film) for film in films])[:, None]).numpy()
-    truth = np.stack([read_mask(real_data / "kermany-lungs" / f"{film.stem}.png") for film in films])
+    truth = np.stack(
+        [read_mask(real_data / "kermany-lungs" / f"{film.stem}.png", Framing(224)) for film in films]
+    )
     assert len(films) == 624
     assert dice(masks, truth).mean() >= 0.96
 
@@ -89,7 +91,7 @@ def test_dice_on_the_adults_who_were_kept_out(real_data):
     patients = sorted(films["patient"].unique(), key=lambda patient: stream_seed("adults", patient))
     films = films[films["patient"].isin(patients[: len(patients) // 3])]
     masks = ov.segment_lungs(np.stack([ov.read_image(root / path) for path in films["path"]])[:, None])
-    scores = dice(masks.numpy(), np.stack([read_mask(root / path) for path in films["mask"]]))
+    scores = dice(masks.numpy(), np.stack([read_mask(root / path, Framing(256)) for path in films["mask"]]))
     assert len(scores) == 23
     assert scores.mean() >= 0.95
     assert scores.min() >= 0.85

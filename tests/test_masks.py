@@ -55,14 +55,14 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_all_that_is_not_background_counts(tmp_path, form):
     FORMS[form].save(tmp_path / "mask.png")
-    assert np.array_equal(read_mask(tmp_path / "mask.png"), LUNGS)
+    assert np.array_equal(read_mask(tmp_path / "mask.png", Framing(96)), LUNGS)
 
 
 @pytest.mark.parametrize("name", ["soft.png", "lossy.jpg"])
 def test_a_soft_edge_is_cut_halfway(tmp_path, name):
     Image.fromarray(ndimage.gaussian_filter(LUNGS * 255, 1.5).astype(np.uint8)).save(tmp_path / name)
     stored = np.asarray(Image.open(tmp_path / name))
-    assert np.array_equal(read_mask(tmp_path / name), stored >= stored.max() / 2)
+    assert np.array_equal(read_mask(tmp_path / name, Framing(96)), stored >= stored.max() / 2)
 
 
 @pytest.mark.parametrize(
@@ -71,14 +71,14 @@ def test_a_soft_edge_is_cut_halfway(tmp_path, name):
 def test_dark_on_light_is_refused(tmp_path, mask):
     mask.save(tmp_path / "mask.png")
     with pytest.raises(InputError, match="dark on a light background"):
-        read_mask(tmp_path / "mask.png")
+        read_mask(tmp_path / "mask.png", Framing(96))
 
 
 def test_a_region_that_reaches_three_edges_is_not_taken_for_an_inverted_one(tmp_path):
     thorax = np.zeros((96, 96), bool)
     thorax[20:] = True
     Image.fromarray(thorax).save(tmp_path / "mask.png")
-    assert np.array_equal(read_mask(tmp_path / "mask.png"), thorax)
+    assert np.array_equal(read_mask(tmp_path / "mask.png", Framing(96)), thorax)
 
 
 def mask_in_use(tmp_path, film, mask, settings=None, **saving):

@@ -21,8 +21,8 @@ from overread.study.plan import Sources, plan_study
 from overread.study.runner import run_study
 from overread.study.spec import Spec, Table, load_spec, merge, nested
 
-DEMO_FILMS = {"train": 96, "val": 40, "test": 80}
-DEMO_EXTERNAL_FILMS = 160  # whose marker says nothing of the label
+DEMO_FILMS = {"train": 200, "val": 80, "test": 240}
+DEMO_EXTERNAL_FILMS = 240  # whose marker says nothing of the label
 PathLike = str | os.PathLike[str]
 Model = nn.Module | PathLike
 

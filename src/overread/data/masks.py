@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +10,51 @@ from PIL import Image, ImageOps
 
 from overread.data.dicom import is_dicom, read_dicom
 from overread.data.folders import FILM_FOLDER, MASK_FOLDER, image_files, is_mask, stem_of
+from overread.data.framing import Framing
 from overread.data.grey import LUMA
-from overread.data.images import ORIENTATION, opened
+from overread.data.images import ORIENTATION, exif_orientation, opened
 from overread.errors import InputError
 
 BACKGROUND_SHARE = 0.2  # of the edge, which the darkest colour there must hold to be the background
 LABEL_MAP = 16  # a mask with no more values than this, or none brighter, names its regions exactly
 SMALLEST_REGION = 0.005  # of the mask's pixels
+OBLONG = 0.05  # the log of the sides' ratio from which a picture is clearly upright or on its side
 SIDE = re.compile(r"left|right", re.IGNORECASE)
 Key = tuple[str, ...]  # a stem, and then folders from the innermost out
 
 
-def read_mask(path: Path) -> np.ndarray:
+def read_mask(
+    path: Path,
+    framing: Framing,
+    film_shape: tuple[int, ...] | None = None,
+    orientation: int = 1,
+    find_lungs: Callable[[], np.ndarray] | None = None,
+) -> np.ndarray:
+    """A mask fitted to its film, whose shape is given upright, and then framed as the film is.
+
+    A film is turned by its EXIF `orientation`, and its mask may have been drawn before that or after. If
+    their shapes do not say which, it is the way that covers more of the lungs that `find_lungs` gives.
+    """
+    mask = _region(path)
+    shape = film_shape or mask.shape
+    ways = [mask] if orientation == 1 or exif_orientation(path) != 1 else [mask, _turned(mask, orientation)]
+    framed = [framing.mask(way, shape) for way in ways if not _lies_across(way.shape, shape)]
+    if not framed:
+        raise InputError(
+            f"The mask {path} is {mask.shape[1]}×{mask.shape[0]} pixels and its film {shape[1]}×{shape[0]}, "
+            "so one of them is on its side. Save both the same way up."
+        )
+    lungs = find_lungs() if find_lungs and len(framed) > 1 else True
+    return max(framed, key=lambda way: (way & lungs).sum())
+
+
+def _lies_across(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Whether one shape is the other's, turned on its side."""
+    one, other = (np.log(height / width) for height, width in (first, second))
+    return bool(abs(one) > OBLONG and abs(one + other) < OBLONG / 2)
+
+
+def _region(path: Path) -> np.ndarray:
     """bool [H, W]: all that is not background, whatever its value, colour or depth."""
     colours = _colours(path)
     edge = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
@@ -78,7 +111,7 @@ def _faintest_region(strength: np.ndarray) -> float:
     return strongest
 
 
-def turned(mask: np.ndarray, orientation: int) -> np.ndarray:
+def _turned(mask: np.ndarray, orientation: int) -> np.ndarray:
     """As a film with this EXIF orientation is turned when it is read."""
     image = Image.fromarray(mask)
     image.getexif()[ORIENTATION] = orientation

@@ -43,6 +43,11 @@ def segment_lungs(images: Tensor | np.ndarray) -> Tensor:
     return masks
 
 
+def lungs_in(pixels: np.ndarray) -> np.ndarray:
+    """The same for decoded films, uint8 [N, S, S]."""
+    return segment_lungs(pixels[:, None] / np.float32(255)).numpy()
+
+
 def _two_solid_lungs(logits: Tensor) -> Tensor:
     """Flips the logits of stray islands and of holes, which keeps the outline's sub-pixel position."""
     inside = (logits > 0).numpy()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from overread.lungs.plausibility import implausible
-from overread.lungs.segment import segment_lungs
+from overread.lungs.segment import lungs_in
 from overread.screening.lettering import find_lettering
 
 
@@ -23,7 +23,7 @@ class Pictures:
         if (pixels := film.tobytes()) not in self._films:
             layers = {"film": np.array(film)}
             if may_hold_names:
-                lungs = segment_lungs(film[None, None] / np.float32(255))[0].numpy()
+                lungs = lungs_in(film[None])[0]
                 layers |= {"lungs": lungs & (not implausible(lungs, film)), "lettering": find_lettering(film)}
             self._films[pixels] = {name: self.keep(layer) for name, layer in layers.items()}
         return dict(self._films[pixels])

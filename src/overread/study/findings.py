@@ -285,10 +285,9 @@ def _earned(shortcut: Finding, remedy: str, external: Finding, grounds: Grounds)
         and remedy in ("swap", "rrr")
         and external.status != "pass"
     ):
-        note = "It was trained to pass this test, so the test alone cannot clear it."
-        shortcut = _in_doubt(
-            shortcut, note, "It must also pass on films from another source, given with --external."
-        )
+        note = "It was trained to pass this very test, so it must also hold up on external films."
+        to_settle = "Give films from another source with --external." if external.status == "not run" else ""
+        shortcut = _in_doubt(shortcut, note, to_settle)
     return _with_masks_in_doubt(shortcut, grounds)
 
 

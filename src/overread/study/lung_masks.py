@@ -14,15 +14,13 @@ from overread.data.framing import Framing
 from overread.data.headers import file_digest
 from overread.data.images import exif_orientation
 from overread.data.listing import Listing
-from overread.data.masks import find_masks, read_mask, turned
+from overread.data.masks import find_masks, read_mask
 from overread.errors import InputError
 from overread.lungs.plausibility import degenerate, implausible
-from overread.lungs.segment import WEIGHTS, segment_lungs
+from overread.lungs.segment import WEIGHTS, lungs_in
 from overread.progress import track
 from overread.study.films import identity
 from overread.study.store import Store, job_key, read_json, write_json
-
-OBLONG = 0.05  # the log of the sides' ratio from which a picture is clearly upright or on its side
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,7 @@ class MaskSource:
                             self.files[rows].map(bool), list(map(degenerate, masks)), "missing"
                         ).tolist()
                     else:
-                        masks = segment_lungs(pixels[rows][:, None] / np.float32(255)).numpy()
+                        masks = lungs_in(pixels[rows])
                         faults += map(implausible, masks, pixels[rows])
                     writer.append(masks)
             write_json(folder / "faults.json", faults)
@@ -122,32 +120,14 @@ class MaskSource:
         return LungMasks(key, "given" if self.given else "U-Net", mapped(folder / "masks.npy"), faults)
 
     def _read(self, row: int, film: np.ndarray) -> np.ndarray:
-        masks = [self._fitted(path, row, film) for path in self.files[row]]
-        return np.any(masks, axis=0) if masks else np.zeros(film.shape, bool)
-
-    def _fitted(self, path: Path, row: int, film: np.ndarray) -> np.ndarray:
-        """A film is turned by its EXIF tag, and its mask may have been drawn before that or after."""
-        mask, table = read_mask(path), self.listing.table
+        table, orientation = self.listing.table, 1
         if self.listing.arrays is not None:
-            return self.framing.mask(mask, self.listing.arrays.shape[1:])
-        orientation = exif_orientation(self.listing.root / str(table.at[row, "path"]))
-        shape = (int(table["height"][row]), int(table["width"][row]))[:: -1 if orientation > 4 else 1]
-        ways = (
-            [mask] if orientation == 1 or exif_orientation(path) != 1 else [mask, turned(mask, orientation)]
-        )
-        framed = [self.framing.mask(way, shape) for way in ways if not _lies_across(way.shape, shape)]
-        if not framed:
-            raise InputError(
-                f"The mask {path} is {mask.shape[1]}×{mask.shape[0]} pixels and its film "
-                f"{shape[1]}×{shape[0]}, so one of them is on its side. Save both the same way up."
-            )
-        if len(framed) == 1:
-            return framed[0]
-        lungs = segment_lungs(film[None, None] / np.float32(255))[0].numpy()
-        return max(framed, key=lambda way: (way & lungs).sum())
-
-
-def _lies_across(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    """Whether one shape is the other's, turned on its side."""
-    one, other = (np.log(height / width) for height, width in (first, second))
-    return bool(abs(one) > OBLONG and abs(one + other) < OBLONG / 2)
+            shape = self.listing.arrays.shape[1:]
+        else:
+            orientation = exif_orientation(self.listing.root / str(table.at[row, "path"]))
+            shape = (int(table["height"][row]), int(table["width"][row]))[:: -1 if orientation > 4 else 1]
+        masks = [
+            read_mask(path, self.framing, shape, orientation, lambda: lungs_in(film[None])[0])
+            for path in self.files[row]
+        ]
+        return np.any(masks, axis=0) if masks else np.zeros(film.shape, bool)
