@@ -215,3 +215,8 @@ def test_no_finding_is_negative_unless_the_preset_says_otherwise(read):
     assert read(saved, finding="Edema", no_finding=load_spec("edema").data.no_finding).table[
         "label"
     ].tolist() == ["Edema"]
+
+
+def test_a_split_under_another_header_with_a_strange_value_is_not_passed_over(read):
+    with pytest.raises(InputError, match="has the split 'holdout'"):
+        read("path,label,phase\na,1,train\nc,0,holdout\n")

@@ -119,12 +119,12 @@ def _usual_name(sheet: pd.DataFrame, role: str, path: Path) -> str | None:
 
 
 def _split_column(sheet: pd.DataFrame, path: Path) -> str | None:
-    """A column that holds train and test is the split, whatever it is called."""
+    """A column that holds train and something else is the split, whatever it is called."""
     found: dict[str, pd.Series] = {}
     for name, cells in sheet.items():
         if cells.iloc[:1000].nunique() <= MOST_SPLIT_NAMES:
             splits = cells.str.casefold().map(SPLIT_NAMES)
-            if splits.nunique() > 1 and not any(map(splits.equals, found.values())):
+            if (splits == "train").any() and cells.nunique() > 1 and not any(map(splits.equals, found.values())):
                 found[str(name)] = splits
     if len(found) > 1:
         first, second, *_ = found

@@ -88,6 +88,8 @@ def _listed(cell: str) -> list[str]:
 
 def chosen_finding(reading: Reading, findings: Iterable[str], source: Path) -> str:
     known = {key_of(name): name for name in findings if key_of(name) not in NO_FINDING}
+    if not known:
+        raise InputError(f"{source} names no finding for any film. Fill in its labels.")
     if key_of(reading.finding or "") not in known:
         listed = ", ".join(sorted(known.values())[:FINDINGS_LISTED])
         raise InputError(f"{source} labels several findings. Give --finding and one of: {listed}.")
