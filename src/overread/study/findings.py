@@ -27,6 +27,7 @@ DECIDING = ("discrimination", "shortcut", "external", "separation", "films")
 RULES = {
     "discrimination": {
         "question": "Does it tell the classes apart?",
+        "decides": "always",
         "figure": "ROC-AUC",
         "rule": f"Passes when the whole interval of every seed's AUC is above {USEFUL_AUC}, and fails when "
         f"that of most seeds is all below. A pass needs {FEWEST_PATIENTS} patients of each class, whom the "
@@ -34,6 +35,7 @@ RULES = {
     },
     "shortcut": {
         "question": "Does it ignore what lies outside the lungs?",
+        "decides": "always",
         "figure": "Outside share",
         "rule": "The lung swap gives the share of the gap between the classes that follows what lies outside "
         f"the lungs. A model fails when its whole interval is further than {SHORTCUT_SHARE} from 0, on "
@@ -45,6 +47,7 @@ RULES = {
     },
     "handling": {
         "question": "Do its calls survive a change of file or contrast?",
+        "decides": "never",
         "figure": "Calls changed",
         "rule": "Films are saved as JPEG, shrunk, and given less and more contrast. An edit passes when the "
         f"whole interval of the share of calls that it changes is below {CHANGED_CALLS} for every seed, and "
@@ -52,6 +55,7 @@ RULES = {
     },
     "external": {
         "question": "Does it hold up on the external films?",
+        "decides": "if run",
         "figure": "External ROC-AUC",
         "rule": f"The external AUC must be above {USEFUL_AUC}, and within {EXTERNAL_DROP} of the test "
         "films'. Sensitivity and specificity there, at the study's own threshold, must be above "
@@ -60,6 +64,7 @@ RULES = {
     },
     "lung_focus": {
         "question": "Do its maps fall on the lungs more than chance?",
+        "decides": "never",
         "figure": "Grad-CAM lift",
         "rule": f"Passes when the whole interval of the lift is above {USEFUL_LIFT} and a film's own map "
         "covers its lungs better than another film's map does. Fails when the whole interval is below "
@@ -67,6 +72,7 @@ RULES = {
     },
     "twin_agreement": {
         "question": "Would a retrained twin give the same reasons?",
+        "decides": "never",
         "figure": "Twin agreement",
         "rule": "The rank correlation of twins' maps, rescaled so that maps of different films give 0 and "
         f"identical maps give 1. A method passes when its whole interval is above {USEFUL_AGREEMENT}, and "
@@ -79,18 +85,24 @@ RULES = {
 DATA_RULES = {
     "separation": {
         "question": "Are the splits free of shared patients and pictures?",
+        "decides": "always",
+        "figure": "",
         "rule": "Fails when a patient, or a picture or its near duplicate, is in two of the given splits. A "
         "study leaves such films out of the earlier split, and so passes. Inconclusive when films name no "
         "patient.",
     },
     "films": {
         "question": "Do the films look like upright frontal chests?",
+        "decides": "always",
+        "figure": "",
         "rule": "A small network looks for films that are inverted, sideways, upside down or no frontal "
         "chest. Fails when it finds one. A study or audit scores none of them, and so passes, unless they "
         f"are over {ODD_SHARE:.0%} of a class.",
     },
     "headers": {
         "question": "Are the headers free of clues to the label?",
+        "decides": "never",
+        "figure": "",
         "rule": "Each header or metadata field alone predicts the label, on held-out "
         "patients. Fails when the "
         f"whole interval of one field's AUC is above {LEAKING_AUC}, and passes when that of every field is "
