@@ -12,11 +12,11 @@ from torchvision.transforms import v2
 
 from overread.cli.allocator import keep_freed_memory
 from overread.data.phantoms import write_phantoms
-from overread.study.cohorts import training_cohorts
-from overread.study.folder import RunFolder
-from overread.study.plan import Sources, plan_study
+from overread.runfolder.folder import RunFolder
+from overread.runfolder.jobs import run_call, stages
+from overread.study.inputs import Sources
 from overread.study.spec import load_spec
-from overread.study.train import train
+from overread.study.studying import plan_study
 
 SEEDS, EPOCHS, FILMS, VALIDATION_FILMS = 5, 2, 128, 10
 
@@ -48,19 +48,23 @@ def run():
         write_phantoms(root / "films", root / "masks", {"train": FILMS, "val": 40, "test": 10}, 224)
         flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
         flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
-        study = plan_study(load_spec("paper", flags=flags), Sources(root / "films"), RunFolder(root / "run"))
+        plan = plan_study(load_spec("paper", flags=flags), Sources(root / "films"), RunFolder(root / "run"))
         model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).eval()
         data = [
-            read(films)
-            for films in (study.films.train, study.films.validation)
-            for read in (study.images, study.labels)
+            part
+            for films in (plan.trained, plan.exam.validation)
+            for part in (films.images(), films.targets())
         ]
         # Plain runs share nothing, so every seed costs what the first does.
         theirs = SEEDS * seconds(
-            lambda: [plain_run(copy.deepcopy(model), each.depth, *data) for each in study.candidates]
+            lambda: [
+                plain_run(copy.deepcopy(model), each.first.origin.depth, *data)
+                for each in plan.exam.candidates
+            ]
         )
         keep_freed_memory()  # as `overread study` does
         # All ten runs, with every checkpoint and weight file written.
-        ours = seconds(lambda: [train(study, runs) for runs in training_cohorts(study.runs)])
-    passes = len(study.runs) * EPOCHS * FILMS
+        training = stages(model.task for model in plan.exam.models)
+        ours = seconds(lambda: [run_call(call) for calls in training for call in calls])
+    passes = len(plan.exam.models) * EPOCHS * FILMS
     show("Training", "film, epoch and run", ours / passes, "a plain loop", theirs / passes, 3.5)

@@ -1,13 +1,20 @@
 """Findings and the recommendation, on planted truths."""
 
+from types import SimpleNamespace as Part
+
 import numpy as np
 import pytest
 
+from overread.checks import data as data_checks
+from overread.checks.judging import Grounds
+from overread.checks.table import CHECKS
 from overread.measures.intervals import Estimate, Resampling
-from overread.study.advice import recommend
-from overread.study.comparisons import compare
-from overread.study.findings import DATA_RULES, RULES, Finding, Grounds, findings_of
+from overread.runfolder.results import DataChecks, Finding
+from overread.runfolder.summaries import Mean
+from overread.verdict.advice import recommend
+from overread.verdict.comparisons import compare
 
+RULES = {check.key: check.rule for check in CHECKS if check.rule}
 PATIENTS = Resampling(np.arange(100))
 
 
@@ -21,11 +28,13 @@ def advise(improving=(), statuses=None, seeds=3, data=None, **levels):
         for name, pair in levels.items()
     }
     findings = {
-        name: {key: Finding((statuses or {}).get((name, key), "pass")) for key in RULES} for name in levels
+        name: {key: Finding(status=(statuses or {}).get((name, key), "pass")) for key in RULES}
+        for name in levels
     }
-    checks = {key: Finding((data or {}).get(key, "pass")) for key in DATA_RULES}
-    advice = recommend(findings, compare(replicates, set(improving), PATIENTS), checks)
-    return advice["verdict"], advice["candidate"]
+    checks = {key: Finding(status=(data or {}).get(key, "pass")) for key in data_checks.RULES}
+    checks = DataChecks(overlaps={}, leaks=[], findings=checks, rules=data_checks.RULES)
+    advice = recommend(findings, RULES, compare(replicates, set(improving), PATIENTS), checks)
+    return advice.verdict, advice.candidate
 
 
 def test_the_first_papers_case_recommends_partial():
@@ -93,25 +102,28 @@ def test_other_findings_only_break_ties():
     assert advise(statuses=failing, frozen=(0.99, 0.4), full=(0.90, 0.4)) == ("recommended", "frozen")
 
 
+def findings_of(parts, grounds):
+    return {check.key: check.judge(Part(**parts), grounds) for check in CHECKS if check.judge}
+
+
 def around(value, reach=0.05):
     return Estimate(value, value - reach, value + reach, (value,))
 
 
 def elsewhere(auc=0.9, drop=0.0, sensitivity=0.9):
-    return {
-        "auc": around(auc),
-        "auc_drop": around(drop),
-        "patients": 50,
-        "odd_films_scored": 0,
-        "rates": {"specificity": around(0.9), "sensitivity": around(sensitivity)},
-        "rate_drops": {"specificity": around(0), "sensitivity": around(0.9 - sensitivity)},
-    }
+    return Part(
+        auc=around(auc),
+        auc_drop=around(drop),
+        patients=50,
+        odd_films_scored=0,
+        rates={"specificity": around(0.9), "sensitivity": around(sensitivity)},
+        rate_drops={"specificity": around(0), "sensitivity": around(0.9 - sensitivity)},
+    )
 
 
 BARE = {
     "auc": around(0.9),
     "still_improving": False,
-    "remedy": "none",
     "focus": {},
     "consistency": [],
     "quality": {"grad_cam": {}},
@@ -132,10 +144,10 @@ BARE = {
 )
 def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expected):
     twins = [
-        {"method": "grad_cam", "twins": 3, "patients": films, "agreement_beyond_chance": around(each)}
+        Part(method="grad_cam", twins=3, patients=films, agreement_beyond_chance=around(each))
         for each in (0.9, agreement)
     ]
-    focus = {"grad_cam": {"lift": around(lift), "patients": films, "share_over_other_film": around(own_gain)}}
+    focus = {"grad_cam": Part(lift=around(lift), patients=films, share_over_other_film=around(own_gain))}
     findings = findings_of(BARE | {"auc": around(auc), "focus": focus, "consistency": twins}, Grounds(films))
     assert [findings[key].status for key in ("discrimination", "lung_focus", "twin_agreement")] == expected
     assert {findings[key].status for key in ("shortcut", "handling", "external")} == {"not run"}
@@ -157,13 +169,13 @@ def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expe
     ],
 )
 def test_the_shortcut_finding_judges_each_seed_alone(shares, pairs, expected):
-    probes = {
-        "couples": pairs,
-        "capped": False,
-        "outside_share": around(np.mean(shares), 1),
-        "by_seed": list(map(around, shares)),
-        "detail": None,
-    }
+    probes = Part(
+        couples=pairs,
+        capped=False,
+        outside_share=around(np.mean(shares), 1),
+        by_seed=list(map(around, shares)),
+        detail=None,
+    )
     assert findings_of(BARE | {"probes": probes}, Grounds(100))["shortcut"].status == expected
 
 
@@ -177,13 +189,10 @@ def test_the_shortcut_finding_judges_each_seed_alone(shares, pairs, expected):
     ],
 )
 def test_handling_and_external_findings_follow_their_rules(changed, auc, drop, expected):
-    edits = {"mild": {"calls_changed": around(0.01)}, "worst": {"calls_changed": around(changed)}}
-    probes = {
-        "couples": 50,
-        "outside_share": around(0),
-        "by_seed": [around(0)],
-        "detail": {"couples": 40, "handling": edits},
-    }
+    edits = {"mild": Part(calls_changed=around(0.01)), "worst": Part(calls_changed=around(changed))}
+    probes = Part(
+        couples=50, outside_share=around(0), by_seed=[around(0)], detail=Part(couples=40, handling=edits)
+    )
     external = elsewhere(auc, drop)
     findings = findings_of(BARE | {"probes": probes, "external": external}, Grounds(100))
     assert (findings["handling"].status, findings["external"].status) == (expected, expected)
@@ -193,14 +202,14 @@ def test_handling_and_external_findings_follow_their_rules(changed, auc, drop, e
     ("shuffled", "maps", "expected"), [(0.98, 20, "inconclusive"), (0.2, 20, "pass"), (0.98, 2, "pass")]
 )
 def test_twins_must_agree_better_than_a_model_that_learned_nothing(shuffled, maps, expected):
-    row = {
-        "method": "deep_shap",
-        "twins": 3,
-        "patients": 50,
-        "agreement_beyond_chance": around(0.9),
-        "rank_correlation": around(0.985),
-    }
-    quality = {"deep_shap": {"shuffled_correlation": {"mean": shuffled, "maps": maps}}}
+    row = Part(
+        method="deep_shap",
+        twins=3,
+        patients=50,
+        agreement_beyond_chance=around(0.9),
+        rank_correlation=around(0.985),
+    )
+    quality = {"deep_shap": {"shuffled_correlation": Mean(mean=shuffled, maps=maps)}}
     assert (
         findings_of(BARE | {"consistency": [row], "quality": quality}, Grounds(50))["twin_agreement"].status
         == expected
@@ -216,7 +225,7 @@ def test_a_threshold_must_carry_over_to_the_external_films(sensitivity, expected
     assert f"sensitivity is {sensitivity:.0%}" in finding.note
 
 
-CLEAN_PROBES = {"couples": 50, "outside_share": around(0), "by_seed": [around(0)], "detail": None}
+CLEAN_PROBES = Part(couples=50, outside_share=around(0), by_seed=[around(0)], detail=None)
 
 
 @pytest.mark.parametrize(
@@ -232,5 +241,8 @@ CLEAN_PROBES = {"couples": 50, "outside_share": around(0), "by_seed": [around(0)
 def test_the_swap_alone_clears_no_model_that_was_trained_for_it_nor_one_with_few_masks(
     remedy, external, usable, expected
 ):
-    candidate = BARE | {"probes": CLEAN_PROBES, "remedy": remedy, "external": external}
-    assert findings_of(candidate, Grounds(100, usable))["shortcut"].status == expected
+    candidate = BARE | {"probes": CLEAN_PROBES, "external": external}
+    assert (
+        findings_of(candidate, Grounds(100, usable, learned_from_masks=remedy != "none"))["shortcut"].status
+        == expected
+    )

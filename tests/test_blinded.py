@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from overread.study.folder import RunFolder
-from overread.study.ratings import summarise_ratings
+from overread.ratings import summarise_ratings
+from overread.runfolder.folder import RunFolder
 
 TRUST = {"frozen": 2, "partial": 4, "full": 1}
 

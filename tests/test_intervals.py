@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
+from overread.checks.accuracy import USEFUL_AUC
+from overread.checks.handling import CHANGED_CALLS
+from overread.checks.judging import WORST_FIRST, over, under
 from overread.measures.classification import ranking_areas
 from overread.measures.intervals import Proportion, Resampling
-from overread.study.findings import CHANGED_CALLS, USEFUL_AUC, WORST_FIRST, _over, _under
 
 simulation = runpy.run_path(Path(__file__).parents[1] / "bench/coverage.py")
 
@@ -52,7 +54,7 @@ def test_one_more_changed_call_in_any_seed_never_gives_a_better_verdict():
     for _ in range(3):
         changed, verdicts = np.zeros((3, 120), bool), []
         for place in draws.permutation(changed.size)[:90]:
-            verdicts.append(WORST_FIRST.index(_under(patients.rate(changed), CHANGED_CALLS, 30)))
+            verdicts.append(WORST_FIRST.index(under(patients.rate(changed), CHANGED_CALLS, 30)))
             changed.flat[place] = True
         assert verdicts == sorted(verdicts, reverse=True)
         assert set(verdicts) == {0, 1, 2}
@@ -64,7 +66,7 @@ def test_a_worse_ranking_never_gives_a_better_verdict():
     for film in draws.permutation(50)[:40]:
         estimate = patients.proportion(ranking_areas(scores, sick, patients.weights)[0][None], 25)
         lows.append(estimate.low)
-        verdicts.append(WORST_FIRST.index(_over(estimate, USEFUL_AUC, 25)))
+        verdicts.append(WORST_FIRST.index(over(estimate, USEFUL_AUC, 25)))
         scores[film] -= 9
     assert lows == sorted(lows, reverse=True)
     assert verdicts == sorted(verdicts, reverse=True)

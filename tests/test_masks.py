@@ -16,10 +16,11 @@ from overread.data.masks import find_masks, mask_names, read_mask
 from overread.data.phantoms import draw_phantom, write_phantoms
 from overread.data.sources import list_films
 from overread.errors import InputError
-from overread.study.decoding import decoded
-from overread.study.lung_masks import MaskSource
+from overread.films.decoding import decoded
+from overread.films.film_set import FilmSet
+from overread.films.masks import MaskSource
+from overread.runfolder.jobs import Store
 from overread.study.spec import load_spec
-from overread.study.store import Store
 
 FILM, LUNGS = draw_phantom(np.random.default_rng(0), 96, opacity=False, marker=False)
 SIDES = LUNGS * np.where(np.arange(96) < 48, 1, 2)
@@ -91,11 +92,13 @@ def mask_in_use(tmp_path, film, mask, settings=None, **saving):
         image.save(tmp_path / folder / "1.png", **options)
     spec, store = (
         load_spec(flags={"data": {"image_size": 64}, "model": settings or {}}),
-        Store(tmp_path / "jobs"),
+        Store(tmp_path / "jobs", tmp_path / "scratch"),
     )
-    listing, pixels = decoded(list_films(tmp_path / "films"), spec, store)
-    films = listing.table.assign(target=0)
-    return MaskSource(listing, tmp_path / "masks", spec.framing).masks(films, np.load(pixels), store).masks[0]
+    listing, pixels = decoded(store, list_films(tmp_path / "films"), spec.framing, False)
+    films = FilmSet(listing.table.assign(target=0), ("a",), pixels)
+    masks = MaskSource(listing, tmp_path / "masks", spec.framing).masks(films, store)
+    masks.task.ensure()
+    return masks.of(films)[0]
 
 
 def pictures(size):

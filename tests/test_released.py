@@ -11,10 +11,10 @@ import pytest
 import torch
 
 import overread as ov
-from overread.study.folder import RunFolder
-from overread.study.plan import Sources, plan_study
+from overread.runfolder.folder import RunFolder
+from overread.study.inputs import Sources
 from overread.study.spec import load_spec
-from overread.study.train import untrained
+from overread.study.studying import plan_study
 
 STUDY = ["study", "films", "--masks", "masks", "--config", "study.toml"]
 
@@ -91,8 +91,8 @@ def test_a_released_run_stands_only_if_its_pixels_and_masks_are_read_as_they_wer
     spec = load_spec(
         None, Path("study.toml"), {"arch": "test_resnet", "depth": "frozen", "remedy": "swap", "seeds": 1}
     )
-    study = plan_study(spec, Sources(Path("films"), Path("masks")), RunFolder(Path("swap")))
-    assert len(untrained(study)) == to_train
+    plan = plan_study(spec, Sources(Path("films"), Path("masks")), RunFolder(Path("swap")))
+    assert sum(not model.task.done for model in plan.exam.models) == to_train
 
 
 @pytest.mark.usefixtures("released")

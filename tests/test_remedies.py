@@ -16,10 +16,11 @@ from torch import nn
 import overread as ov
 from overread.data.phantoms import write_phantoms
 from overread.edits.swap import blend, widened
+from overread.runfolder.folder import RunFolder
 from overread.study.cost import estimate_cost
-from overread.study.folder import RunFolder
-from overread.study.plan import Sources, plan_study
+from overread.study.inputs import Sources
 from overread.study.spec import load_spec, parse_assignments
+from overread.study.studying import plan_study
 from overread.training.losses import wrong_reasons
 from overread.training.recipe import Recipe
 from overread.training.trainer import Examples, Trainer
@@ -260,8 +261,8 @@ def test_the_estimate_counts_probes_of_runs_that_are_tested_already(marked, phan
     def seconds(pairs):
         flags = {"depth": "partial", "seeds": 1} | parse_assignments([*SETTINGS, f"probe.pairs={pairs}"])
         spec = load_spec("quick", phantoms / "tiny.toml", flags)
-        study = plan_study(spec, Sources(marked / "films", marked / "masks"), RunFolder(marked / "run"))
-        return estimate_cost(study).seconds
+        plan = plan_study(spec, Sources(marked / "films", marked / "masks"), RunFolder(marked / "run"))
+        return estimate_cost(plan.tasks, torch.device("cpu")).seconds
 
     assert seconds(30) == 0 < seconds(25)
 

@@ -16,11 +16,11 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from skimage import data as photographs
 
 from overread.data.phantoms import draw_phantom
+from overread.evidence.pictures import Pictures
 from overread.lungs.segment import segment_lungs
 from overread.report.pictures import draw_cell
 from overread.screening.glance import glance
 from overread.screening.lettering import find_lettering
-from overread.study.concealing import Pictures
 
 LEAN = ("--seeds", "1", "--depth", "frozen", "--set=explain.methods=[]", "--set=probe.pairs=0")
 ODD = {
@@ -105,8 +105,8 @@ def with_name(film, name, draws):
 
 def is_read(name, film, row, blurred):
     """Whether Tesseract finds most of a word of the name in the picture, whole or cut to that line."""
-    pictures = Pictures()
-    source = draw_cell(pictures.film(film, may_hold_names=True), pictures.arrays, blurred)
+    pictures = Pictures(may_hold_names=True)
+    source = draw_cell(pictures.film(film), pictures.arrays, blurred)
     drawn = Image.open(io.BytesIO(base64.b64decode(source.split(",")[1]))).convert("L")
     drawn = drawn.resize((896, 896), Image.Resampling.LANCZOS)
     line = drawn.crop((0, max(0, 4 * row - 70), 896, min(896, 4 * row + 80)))
@@ -165,8 +165,8 @@ def test_little_of_clean_films_lungs_is_taken_for_lettering(real_data):
 def test_what_stays_sharp_never_depends_on_the_users_masks(finished):
     cell = json.loads((finished / "results.json").read_text())["gallery"]["grad_cam"]["rows"][0]["cells"][0]
     with np.load(finished / "pictures.npz") as stored:
-        own = Pictures()
-        layers = own.film(stored[cell["film"]], may_hold_names=True)
+        own = Pictures(may_hold_names=True)
+        layers = own.film(stored[cell["film"]])
         assert all(
             np.array_equal(stored[cell[name]], own.arrays[layers[name]]) for name in ("lungs", "lettering")
         )

@@ -1,7 +1,7 @@
 import pytest
 
 from overread.errors import InputError
-from overread.study.grid import candidates_of
+from overread.study.fit.grid import grid_of
 from overread.study.spec import PRESETS, as_assignments, load_spec, parse_assignments
 
 
@@ -23,7 +23,7 @@ def test_the_paper_preset_is_the_papers_protocol():
         1e-4,
         False,
     )
-    assert candidates_of(spec, ("a", "b"))[0].runs[0].blueprint.arch == "resnet50.tv_in1k"
+    assert grid_of(spec, ("a", "b"))[0].runs[0].blueprint.arch == "resnet50.tv_in1k"
 
 
 def test_quick_gives_every_depth_the_same_films_and_epochs():
@@ -41,7 +41,7 @@ def test_quick_gives_every_depth_the_same_films_and_epochs():
 
 @pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.toml")))
 def test_every_preset_names_its_runs_apart(preset):
-    names = [run.name for candidate in candidates_of(load_spec(preset), ("a", "b")) for run in candidate.runs]
+    names = [run.name for candidate in grid_of(load_spec(preset), ("a", "b")) for run in candidate.runs]
     assert len(set(names)) == len(names) > 0
 
 
@@ -51,9 +51,7 @@ def test_a_users_general_setting_beats_the_presets_specific_one():
 
 
 def test_each_variation_changes_one_thing():
-    by_name = {
-        each.name: each.twins for each in candidates_of(load_spec("consistency-mnist-quick"), ("a", "b"))
-    }
+    by_name = {each.name: each.twins for each in grid_of(load_spec("consistency-mnist-quick"), ("a", "b"))}
     settings = {
         name: [(run.seed, run.order, run.blueprint.dropout) for run in runs]
         for name, runs in by_name["mlp"].items()

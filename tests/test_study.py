@@ -23,9 +23,9 @@ from sklearn.metrics import roc_auc_score
 import overread as ov
 from overread.data.sources import list_films
 from overread.devices import torch_stream
+from overread.films.splitting import arrange
 from overread.models.catalogue import build_model
 from overread.streams import stream
-from overread.study.films import arrange
 from overread.study.spec import load_spec
 from overread.training.augment import augment
 from overread.training.trainer import Trainer
@@ -126,7 +126,7 @@ def test_banked_training_gives_the_plain_loops_result(finished, phantoms, depth,
     spec = load_spec(config=phantoms / "tiny.toml")
     recipe, films = (
         spec.recipe("test_resnet", depth),
-        arrange(list_films(phantoms / "films"), spec.data).train,
+        arrange(list_films(phantoms / "films"), spec.data).train.table,
     )
     banked, blueprint = ov.load_model(finished / f"weights/test_resnet-{depth}-seed2.safetensors")
     run = next(each for each in results_of(finished)["candidates"] if each["depth"] == depth)["runs"][2]
@@ -220,7 +220,7 @@ def test_a_full_disk_or_ctrl_c_leaves_a_folder_that_resumes(
             raise fault
 
     monkeypatch.setattr("overread.training.trainer.SECONDS_AT_RISK", seconds)
-    monkeypatch.setattr("overread.study.train.save_tensors", failing_once)
+    monkeypatch.setattr("overread.study.fit.train.save_tensors", failing_once)
     assert "the command to resume" in cli(*arguments, status=status)
     assert place in cli(*arguments)
     assert same_weights(finished, tmp_path / "run", "test_resnet-partial-seed0")

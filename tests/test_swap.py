@@ -1,5 +1,7 @@
 """The lung swap and the edits, on models whose reliance is known in closed form."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +11,8 @@ from scipy import ndimage
 from torch import nn
 
 import overread as ov
+from overread.checks.handling import PROBES
 from overread.edits.cues import CUES, opacities
-from overread.edits.handling import HANDLING
 from overread.edits.regions import REGIONS, regions_of
 from overread.edits.swap import feathered, widened, with_surroundings
 from overread.measures.swap import pair_films
@@ -144,10 +146,10 @@ def test_regions_lie_where_their_names_say_and_tile_the_film():
     assert torch.allclose(sum(feathered(places == place) for place in range(len(REGIONS))), torch.tensor(1.0))
 
 
-@pytest.mark.parametrize("name", HANDLING)
-def test_handling_changes_a_film_a_little(name):
+@pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe.name)
+def test_handling_changes_a_film_a_little(probe):
     film = torch.tensor(ndimage.gaussian_filter(torch.rand(SIDE, SIDE).numpy(), 1))[None, None]
-    assert 0 < (HANDLING[name](film) - film).abs().mean() < 0.03
+    assert 0 < (probe.edit(SimpleNamespace(images=film)) - film).abs().mean() < 0.03
 
 
 @pytest.mark.parametrize("name", CUES)

@@ -5,8 +5,8 @@ import pandas as pd
 from run import RESULTS
 from scipy.stats import binomtest
 
+from overread.checks.shortcut import shortcut_status
 from overread.measures.intervals import Estimate
-from overread.study.findings import shortcut_status
 
 COSTLY = 0.05  # a model has a shortcut if reversing its cue costs this much AUC
 FALSE_ALARMS = 0.05

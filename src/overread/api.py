@@ -13,13 +13,16 @@ from overread.devices import memory_named
 from overread.errors import InputError
 from overread.lungs.mask_files import write_masks
 from overread.report.page import write_report
-from overread.study.check_command import run_check
+from overread.runfolder.folder import RunFolder
+from overread.runfolder.jobs import read_json
+from overread.runfolder.results import Results
+from overread.study.auditing import run_audit
+from overread.study.checking import run_check
 from overread.study.cluster import connected
-from overread.study.folder import Results, RunFolder
-from overread.study.given_models import GivenModel, load_given
-from overread.study.plan import Sources, plan_study
-from overread.study.runner import run_study
+from overread.study.inputs import Sources
+from overread.study.model_sources import GivenModel, load_given
 from overread.study.spec import Spec, Table, load_spec, merge, nested
+from overread.study.studying import plan_study, run_study
 
 DEMO_FILMS = {"train": 200, "val": 80, "test": 240}
 DEMO_EXTERNAL_FILMS = 240  # whose marker says nothing of the label
@@ -31,7 +34,7 @@ def study(spec: Spec, sources: Sources, out: Path, show_films: bool, ray: str | 
     # A worker has another working directory.
     with _held(out.absolute() if ray else out, sources, "study") as folder:
         with connected(ray, spec.device) if ray else nullcontext() as cluster:
-            run_study(plan_study(spec, sources, folder, cluster=cluster), cluster=cluster)
+            run_study(plan_study(spec, sources, folder, cluster))
         return write_report(folder, show_films)
 
 
@@ -54,22 +57,47 @@ def audit(
     show_films: bool = False,
     config: PathLike | None = None,
     settings: Table | None = None,
+    arch: str | None = None,
     size: int | None = None,
-    **model: Any,
-) -> Results:
-    """Audits models, in memory or in checkpoints, and returns what it writes to results.json.
+    resize: int | None = None,
+    keep_aspect: bool | None = None,
+    interpolation: str | None = None,
+    channels: int | None = None,
+    mean: Sequence[float] | float | str | None = None,
+    std: Sequence[float] | float | str | None = None,
+    classes: Sequence[str] | None = None,
+    output: int | None = None,
+) -> dict[str, Any]:
+    """Audits models, writes the run folder `out`, and returns what its results.json holds.
 
-    `size` and the keywords of the [model] table (arch, resize, keep_aspect, interpolation, channels,
-    mean, std, classes, output) say how the models are fed. `settings` holds any others, as nested tables.
+    Args:
+        models: Modules or checkpoint files: one, several, or modules by name.
+        data: Films in any form that `overread study` reads.
+        masks: A folder of lung masks. Without it, the U-Net finds the lungs.
+        external: Test films from another source.
+        expect: A table of your own predictions, which ours must match.
+        held_out: Whether the models saw none of these patients, though they are in no test split.
+        show_films: Whether the report shows films unblurred.
+        config, settings: Any other settings, as a TOML file and as nested tables.
+        arch: A checkpoint's torchvision or timm name.
+        size, resize: Films are resized to `resize`, and their central `size` pixels (224) are kept.
+        keep_aspect, interpolation: How they are resized. They are stretched, bilinearly, unless you say.
+        channels, mean, std: How they are scaled. ImageNet's three channels unless given.
+        classes: The outputs' classes in order. Alphabetical unless given.
+        output: The finding's output in a multi-label head, from 0.
     """
-    flags = merge(
-        settings or {},
-        nested(
-            {"data.image_size": size, "data.held_out": held_out or None}
-            | {f"model.{name}": value for name, value in model.items()}
-        ),
-    )
-    spec = load_spec("audit", _path(config), flags)
+    model: Table = {
+        "arch": arch,
+        "resize": resize,
+        "keep_aspect": keep_aspect,
+        "interpolation": interpolation,
+    }
+    model |= {"channels": channels, "mean": mean, "std": std, "classes": classes, "output": output}
+    flags = {f"model.{name}": value for name, value in model.items()} | {
+        "data.image_size": size,
+        "data.held_out": held_out or None,
+    }
+    spec = load_spec("audit", _path(config), merge(settings or {}, nested(flags)))
     if isinstance(models, Mapping):
         given = [GivenModel(name, each) for name, each in models.items()]
     else:
@@ -87,8 +115,9 @@ def audit(
         spec = load_spec("audit", flags=merge({"data": known}, spec.changes))
     sources = Sources(Path(data), _path(masks), _path(external))
     with _held(Path(out), sources, "audit") as folder:
-        run_study(plan_study(spec, sources, folder, given), _path(expect))
-        return write_report(folder, show_films)
+        run_audit(spec, sources, folder, given, _path(expect))
+        write_report(folder, show_films)
+        return read_json(folder.results)
 
 
 def check(spec: Spec, data: Path, out: Path) -> Results:

@@ -1,12 +1,18 @@
 """The base of every table of settings."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
+
+Cap = PositiveInt | Literal["all"]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+def count_of(cap: Cap) -> int | None:
+    return None if cap == "all" else cap
 
 
 def _as_list(value: Any) -> Any:

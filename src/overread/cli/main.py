@@ -1,7 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -25,6 +25,9 @@ from overread.cli.options import (
     reads_data,
 )
 from overread.cli.supervision import FAILED_FINDING, UNSETTLED_FINDING, stop, supervised
+
+if TYPE_CHECKING:
+    from overread.runfolder.results import Results
 
 Flags = dict[str, Any]
 app = typer.Typer(
@@ -142,19 +145,11 @@ def audit(
     """Report on models that you have trained."""
     from overread import api
 
-    model: Flags = {
-        "arch": arch,
-        "size": size,
-        "resize": resize,
-        "keep_aspect": keep_aspect or None,
-        "mean": mean,
-    }
-    model |= {"std": std, "classes": classes, "output": output}
+    model: Flags = {"arch": arch, "size": size, "resize": resize, "keep_aspect": keep_aspect or None}
+    model |= {"mean": mean, "std": std, "classes": classes, "output": output, "held_out": held_out}
     files: Flags = {"expect": expect, "masks": masks, "external": external, "config": config}
-    results = api.audit(
-        checkpoints, data, out, settings=flags, held_out=held_out, show_films=show_films, **files, **model
-    )
-    _conclude(results, out, strict, accept_unsettled)
+    api.audit(checkpoints, data, out, settings=flags, show_films=show_films, **files, **model)
+    _conclude(api.RunFolder(out).read_results(), out, strict, accept_unsettled)
 
 
 @app.command()
@@ -235,7 +230,7 @@ def report(
 ) -> None:
     """Draw the report again from stored results."""
     from overread.report.page import write_report
-    from overread.study.folder import RunFolder
+    from overread.runfolder.folder import RunFolder
 
     run = RunFolder(folder)
     run.read_results()  # so that no other folder is made into a run folder
@@ -253,7 +248,7 @@ def blind(
     """Write a gallery of maps that names no model, and a sheet to rate them on."""
     from overread.progress import say
     from overread.report.blinded import write_blinded
-    from overread.study.folder import RunFolder
+    from overread.runfolder.folder import RunFolder
 
     write_blinded(RunFolder(folder), out, show_films)
     say(f"Send {out} to each reader. Then, with their sheets:\n  overread unblind {folder} SHEET...")
@@ -267,19 +262,17 @@ def unblind(
 ) -> None:
     """Print each model's mean rating."""
     from overread.progress import say
+    from overread.ratings import summarise_ratings
     from overread.report.terminal import ratings_summary
-    from overread.study.folder import RunFolder
-    from overread.study.ratings import summarise_ratings
+    from overread.runfolder.folder import RunFolder
 
     say(ratings_summary(summarise_ratings(RunFolder(folder), sheets)))
 
 
-def _conclude(
-    results: dict[str, Any], out: Path, strict: bool = False, accept_unsettled: bool = False
-) -> None:
+def _conclude(results: "Results", out: Path, strict: bool = False, accept_unsettled: bool = False) -> None:
     from overread.progress import say
     from overread.report.terminal import summary
-    from overread.study.gate import failures, unsettled
+    from overread.verdict.gate import failures, unsettled
 
     say(f"\n{summary(results)}\nReport: {out / 'report.html'}")
     if strict and (failed := failures(results)):

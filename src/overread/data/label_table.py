@@ -124,7 +124,11 @@ def _split_column(sheet: pd.DataFrame, path: Path) -> str | None:
     for name, cells in sheet.items():
         if cells.iloc[:1000].nunique() <= MOST_SPLIT_NAMES:
             splits = cells.str.casefold().map(SPLIT_NAMES)
-            if (splits == "train").any() and cells.nunique() > 1 and not any(map(splits.equals, found.values())):
+            if (
+                (splits == "train").any()
+                and cells.nunique() > 1
+                and not any(map(splits.equals, found.values()))
+            ):
                 found[str(name)] = splits
     if len(found) > 1:
         first, second, *_ = found

@@ -36,6 +36,11 @@ class Listing:
     class_folders: bool = False  # whether the labels are the names of folders
     patient_rule: str = ""  # where the patients come from, in words
 
+    @property
+    def fingerprint(self) -> list[object]:
+        """What the decoded pixels depend on."""
+        return [self.table["digest"].tolist(), self.chest_films]
+
     def read(self, row: int) -> np.ndarray:
         if self.arrays is not None:
             return self.arrays[row].astype(np.float32) / 255

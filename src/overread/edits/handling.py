@@ -1,7 +1,6 @@
 """What happens to grey films [N, 1, H, W] on their way to a model, and should change no call."""
 
 import io
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -28,11 +27,3 @@ def coarsened(films: Tensor, scale: float) -> Tensor:
 def with_contrast(films: Tensor, factor: float) -> Tensor:
     mean = films.mean(dim=(1, 2, 3), keepdim=True)
     return (mean + (films - mean) * factor).clamp(0, 1)
-
-
-HANDLING: dict[str, Callable[[Tensor], Tensor]] = {
-    "JPEG at quality 85": lambda films: reencoded(films, 85),
-    "three quarters of the resolution": lambda films: coarsened(films, 0.75),
-    "a fifth less contrast": lambda films: with_contrast(films, 0.8),
-    "a fifth more contrast": lambda films: with_contrast(films, 1.2),
-}

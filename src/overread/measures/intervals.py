@@ -8,8 +8,10 @@ make equal models look different far too often.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import BeforeValidator
 from scipy import stats
 
 from overread.streams import stream
@@ -19,6 +21,7 @@ TAIL = (1 - LEVEL) / 2
 WEIGHT_VALUES = 2_000_000  # bounds draws × films
 FEWEST_DRAWS, MOST_DRAWS = 400, 2000
 STRATA = 32  # of the weight of the one patient who was not seen
+Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]  # null in JSON
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,12 @@ class Estimate:
     A rate or an area also has `seed_bounds`: each seed's own interval, over patients alone.
     """
 
-    value: float
-    low: float
-    high: float
-    per_seed: tuple[float, ...]
-    p: float = math.nan
-    seed_bounds: tuple[tuple[float, float], ...] = ()
+    value: Number
+    low: Number
+    high: Number
+    per_seed: tuple[Number, ...]
+    p: Number = math.nan
+    seed_bounds: tuple[tuple[Number, Number], ...] = ()
 
     def within(self, lowest: float, highest: float) -> "Estimate":
         """Cut to what the measure can be, which costs no coverage. A few seeds can reach past that."""

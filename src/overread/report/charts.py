@@ -2,9 +2,9 @@
 
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import matplotlib
 import numpy as np
@@ -12,11 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from overread.measures.intervals import Estimate
 from overread.report.pictures import data_uri
-from overread.study.folder import Summary
-from overread.study.spec import METHOD_NAMES
+from overread.runfolder.results import CandidateResults, QualityPoint, method_name
 
 P = ParamSpec("P")
+T = TypeVar("T")
 # Okabe and Ito's colours, which suit colour-blind readers. Markers differ too, for print.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999933")
 MARKERS = "osD^vPX*<"
@@ -55,17 +56,16 @@ def chart(
     return decorate
 
 
-def _styled(items: Any) -> Any:
+def _styled(items: Iterable[T]) -> Iterator[tuple[T, str, str]]:
     return zip(items, cycle(COLOURS), cycle(MARKERS), strict=False)
 
 
-def _floats(values: Any) -> np.ndarray:
-    return np.array(values, dtype=float)  # None becomes NaN, which is not drawn
+def _plot_with_errors(axes: Axes, x: Estimate, y: Estimate, **style: Any) -> None:
+    axes.errorbar(x.value, y.value, _errors(y), _errors(x), capsize=2, markersize=7, **style)
 
 
-def _point(estimate: Summary) -> tuple[float, np.ndarray]:
-    value, low, high = _floats([estimate["value"], estimate["low"], estimate["high"]])
-    return value, np.abs([[value - low], [high - value]])
+def _errors(estimate: Estimate) -> np.ndarray:
+    return np.abs([[estimate.value - estimate.low], [estimate.high - estimate.value]])
 
 
 def _legend_below(axes: Axes, columns: int = 2) -> None:
@@ -79,37 +79,27 @@ def _legend_below(axes: Axes, columns: int = 2) -> None:
 
 
 @chart(6.4, 3.8)
-def accuracy_against_focus(axes: Axes, candidates: list[Summary]) -> None:
-    scored = [each for each in candidates if "grad_cam" in each["focus"]]
+def accuracy_against_focus(axes: Axes, candidates: list[CandidateResults]) -> None:
+    scored = [each for each in candidates if "grad_cam" in each.focus]
     for candidate, colour, marker in _styled(scored):
-        share, auc = candidate["focus"]["grad_cam"]["lung_share"], candidate["auc"]
-        (x, x_error), (y, y_error) = _point(share), _point(auc)
-        axes.errorbar(
-            x, y, y_error, x_error, fmt=marker, color=colour, capsize=2, markersize=7, label=candidate["name"]
-        )
-        axes.plot(
-            _floats(share["per_seed"]),
-            _floats(auc["per_seed"]),
-            marker,
-            color=colour,
-            fillstyle="none",
-            markersize=4,
-        )
+        share, auc = candidate.focus["grad_cam"].lung_share, candidate.auc
+        _plot_with_errors(axes, share, auc, fmt=marker, color=colour, label=candidate.name)
+        axes.plot(share.per_seed, auc.per_seed, marker, color=colour, fillstyle="none", markersize=4)
     for baseline, label, dashes in (("flat", "a flat map", "--"), ("blob", "a central blob", ":")):
-        shares = [each["focus"]["grad_cam"][baseline]["lung_share"] for each in scored]
-        if defined := [share for share in shares if share is not None]:
+        shares = [getattr(each.focus["grad_cam"], baseline)["lung_share"] for each in scored]
+        if defined := [share for share in shares if np.isfinite(share)]:
             axes.axvline(float(np.mean(defined)), color=GREY, linestyle=dashes, label=label)
     axes.set(xlabel="Share of the Grad-CAM map on the lungs", ylabel="ROC-AUC")
     _legend_below(axes, 3)
 
 
 @chart()
-def roc(axes: Axes, candidates: list[Summary]) -> None:
+def roc(axes: Axes, candidates: list[CandidateResults]) -> None:
     for candidate, colour, marker in _styled(candidates):
-        for false_rate, true_rate in candidate["roc"]:
+        for false_rate, true_rate in candidate.roc or []:
             axes.plot(false_rate, true_rate, color=colour, linewidth=0.9, alpha=0.7)
-        point = candidate["operating_point"]
-        x, y = ([1 - point["specificity"]["value"]], [point["sensitivity"]["value"]]) if point else ([], [])
+        point = candidate.operating_point
+        x, y = ([1 - point.specificity.value], [point.sensitivity.value]) if point else ([], [])
         axes.plot(
             x,
             y,
@@ -118,7 +108,7 @@ def roc(axes: Axes, candidates: list[Summary]) -> None:
             markeredgecolor="white",
             markersize=8,
             zorder=3,
-            label=candidate["name"],
+            label=candidate.name,
         )
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
@@ -126,18 +116,18 @@ def roc(axes: Axes, candidates: list[Summary]) -> None:
 
 
 @chart()
-def calibration(axes: Axes, candidates: list[Summary]) -> None:
+def calibration(axes: Axes, candidates: list[CandidateResults]) -> None:
     for candidate, colour, marker in _styled(candidates):
-        curve = candidate["reliability"]
-        filled = _floats(curve["films"]) >= 5 * candidate["seeds"]
+        curve = candidate.reliability
+        filled = np.array(curve["films"]) >= 5 * candidate.seeds
         axes.plot(
-            _floats(curve["stated"])[filled],
-            _floats(curve["observed"])[filled],
+            np.array(curve["stated"])[filled],
+            np.array(curve["observed"])[filled],
             marker=marker,
             color=colour,
             markersize=4,
             linewidth=1,
-            label=candidate["name"],
+            label=candidate.name,
         )
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.set(xlabel="Stated probability", ylabel="Observed frequency")
@@ -167,16 +157,16 @@ def confusion(axes: Axes, title: str, by_seed: list[list[list[int]]], classes: l
 
 
 @chart()
-def validation_loss(axes: Axes, candidates: list[Summary]) -> None:
+def validation_loss(axes: Axes, candidates: list[CandidateResults]) -> None:
     for candidate, colour, marker in _styled(candidates):
-        for index, run in enumerate(candidate["runs"] if candidate["runs"][0]["validation_loss"] else []):
-            losses, label = run["validation_loss"], None if index else candidate["name"]
+        for index, run in enumerate(candidate.runs if candidate.runs[0].validation_loss else []):
+            losses, label = run.validation_loss, None if index else candidate.name
             axes.plot(
                 range(1, len(losses) + 1),
                 losses,
                 color=colour,
                 marker=marker,
-                markevery=[run["best_epoch"] - 1],
+                markevery=[(run.best_epoch or 1) - 1],
                 markersize=4,
                 linewidth=0.9,
                 label=label,
@@ -187,20 +177,18 @@ def validation_loss(axes: Axes, candidates: list[Summary]) -> None:
 
 
 @chart()
-def separability(axes: Axes, candidates: list[Summary], method: str) -> None:
+def separability(axes: Axes, candidates: list[CandidateResults], method: str) -> None:
     names, labelled = [], set()
-    variations = dict.fromkeys(row["variation"] for each in candidates for row in each["consistency"])
+    variations = dict.fromkeys(row.variation for each in candidates for row in each.consistency)
     for candidate in candidates:
         pairs = {
-            row["variation"]: [
-                pair["separability"] for pair in row["pairs"] if pair["separability"] is not None
-            ]
-            for row in candidate["consistency"]
-            if row["method"] == method
+            row.variation: [pair.separability for pair in row.pairs if np.isfinite(pair.separability)]
+            for row in candidate.consistency
+            if row.method == method
         }
         if not any(pairs.values()):
             continue
-        names.append(candidate["name"])
+        names.append(candidate.name)
         values = [value for each in pairs.values() for value in each]
         axes.boxplot(
             [values],
@@ -224,51 +212,51 @@ def separability(axes: Axes, candidates: list[Summary], method: str) -> None:
                 labelled.add(variation)
     axes.set_yticks(range(1, len(names) + 1), names)
     axes.invert_yaxis()
-    axes.set(xlim=(-0.03, 1.03), xlabel="Separability of a pair of twins", title=METHOD_NAMES[method])
+    axes.set(xlim=(-0.03, 1.03), xlabel="Separability of a pair of twins", title=method_name(method))
     _legend_below(axes, 4)
 
 
 @chart()
-def quality_against_consistency(axes: Axes, measure: str, points: list[Summary]) -> None:
-    for method, colour, marker in _styled(METHOD_NAMES):
-        x, y = (
-            [point[axis] for point in points if point["method"] == method]
-            for axis in ("quality", "consistency")
+def quality_against_consistency(axes: Axes, measure: str, points: list[QualityPoint]) -> None:
+    for method, colour, marker in _styled(dict.fromkeys(point.method for point in points)):
+        x, y = zip(
+            *((each.quality, each.consistency) for each in points if each.method == method), strict=True
         )
-        axes.plot(x, y, marker, color=colour, label=METHOD_NAMES[method] if x else None)
+        axes.plot(x, y, marker, color=colour, label=method_name(method))
     axes.set(xlabel=QUALITY_NAMES[measure], ylabel="Consistency C", ylim=(-0.05, 1.05))
     _legend_below(axes)
 
 
 @chart(3.4, 3)
-def svcca(axes: Axes, title: str, layers: dict[str, list[float | None]]) -> None:
+def svcca(axes: Axes, title: str, layers: dict[str, list[float]]) -> None:
     for (layer, curve), colour, marker in _styled(layers.items()):
-        axes.plot(
-            range(1, len(curve) + 1), _floats(curve), marker=marker, color=colour, markersize=4, label=layer
-        )
+        axes.plot(range(1, len(curve) + 1), curve, marker=marker, color=colour, markersize=4, label=layer)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="Epoch", ylabel="SVCCA between twins", ylim=(0, 1.03), title=title)
     _legend_below(axes, 4)
 
 
 @chart(3.4, 3)
-def beside_published(axes: Axes, label: str, by_depth: dict[str, tuple[Summary, float | None]]) -> None:
-    values, errors = zip(*(_point(ours) for ours, _ in by_depth.values()), strict=True)
-    axes.errorbar(
-        list(by_depth), values, np.hstack(errors), fmt="o-", color=COLOURS[0], capsize=2, label="ours"
-    )
-    published = _floats([theirs for _, theirs in by_depth.values()])
+def beside_published(axes: Axes, label: str, by_depth: dict[str, tuple[Estimate, float]]) -> None:
+    ours, published = zip(*by_depth.values(), strict=True)
+    values, errors = [each.value for each in ours], np.hstack([_errors(each) for each in ours])
+    axes.errorbar(list(by_depth), values, errors, fmt="o-", color=COLOURS[0], capsize=2, label="ours")
     axes.plot(list(by_depth), published, "s--", color=COLOURS[1], label="published")
     axes.set(xlabel="Fine-tuning depth", ylabel=label)
     _legend_below(axes)
 
 
 @chart(6.4, 3.8)
-def accuracy_against_shortcut(axes: Axes, candidates: list[Summary]) -> None:
+def accuracy_against_shortcut(axes: Axes, candidates: list[CandidateResults]) -> None:
     for candidate, colour, marker in _styled(candidates):
-        (x, x_error), (y, y_error) = _point(candidate["probes"]["outside_share"]), _point(candidate["auc"])
-        axes.errorbar(
-            x, y, y_error, x_error, fmt=marker, color=colour, capsize=2, markersize=7, label=candidate["name"]
+        assert candidate.probes
+        _plot_with_errors(
+            axes,
+            candidate.probes.outside_share,
+            candidate.auc,
+            fmt=marker,
+            color=colour,
+            label=candidate.name,
         )
     axes.axvline(0, color=GREY, linestyle=":")
     axes.set(xlabel="Outside share", ylabel="ROC-AUC")

@@ -1,5 +1,6 @@
 """The report: one HTML file that needs nothing else."""
 
+import math
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -10,8 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from overread.files import atomically
 from overread.report import charts, published_consistency, published_depth, wording
 from overread.report.pictures import draw_cell
-from overread.study.folder import Results, RunFolder
-from overread.study.spec import METHOD_NAMES
+from overread.runfolder.folder import RunFolder
+from overread.runfolder.results import Results, method_name
 
 
 def write_report(folder: RunFolder, show_films: bool = False) -> Results:
@@ -23,7 +24,7 @@ def write_report(folder: RunFolder, show_films: bool = False) -> Results:
 
 
 def render(template: str, folder: RunFolder, results: Results, show_films: bool, **more: Any) -> str:
-    blurred = results["data"]["chest_films"] and not (show_films or results.get("synthetic"))
+    blurred = results.data.chest_films and not (show_films or results.synthetic)
     templates = Environment(
         loader=PackageLoader("overread.report"),
         autoescape=True,
@@ -32,12 +33,15 @@ def render(template: str, folder: RunFolder, results: Results, show_films: bool,
         lstrip_blocks=True,
     )
     templates.filters |= {"number": wording.number, "span": wording.span, "p_value": wording.p_value}
-    with np.load(folder.pictures) if "gallery" in results else nullcontext({}) as pictures:
+    templates.tests["nan"] = math.isnan
+    with np.load(folder.pictures) if folder.pictures.exists() else nullcontext({}) as pictures:
         templates.globals |= {
             "charts": charts,
             "agree": published_consistency,
             "kamtam": published_depth,
-            "METHODS": METHOD_NAMES,
+            "method_name": method_name,
             "draw": partial(draw_cell, pictures=pictures, blurred=blurred),
         }
-        return templates.get_template(template).render(results, results=results, blurred=blurred, **more)
+        return templates.get_template(template).render(
+            dict(results), results=results, blurred=blurred, **more
+        )

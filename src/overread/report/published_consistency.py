@@ -1,10 +1,9 @@
 """What "Agree to Disagree" published, beside what a study measured."""
 
-from statistics import fmean
+import numpy as np
 
 from overread.report.wording import aligned, number
-from overread.study.folder import Results
-from overread.study.spec import METHOD_NAMES
+from overread.runfolder.results import StudyResults, method_name
 
 NETWORK_CONSISTENCY, SVM_CONSISTENCY = 0.33, 0.94
 CORRELATIONS = {"infidelity": 0.4, "sensitivity": -0.3}
@@ -18,38 +17,24 @@ def _published(arch: str) -> str:
     return "in between" if arch.startswith(ENSEMBLES) else f"about {NETWORK_CONSISTENCY}"
 
 
-def consistency_rows(results: Results) -> list[tuple[str, ...]]:
+def consistency_rows(results: StudyResults) -> list[tuple[str, ...]]:
     """One row for each model and method, averaged over the variations."""
     table: list[tuple[str, ...]] = []
-    for candidate in results["candidates"]:
-        for method in dict.fromkeys(row["method"] for row in candidate["consistency"]):
-            rows = [row for row in candidate["consistency"] if row["method"] == method]
-            figures = (
-                _mean([row["consistency"] for row in rows]),
-                _mean([row["rank_correlation"]["value"] for row in rows]),
-                _mean([row["published_consistency"] for row in rows]),
+    for candidate in results.candidates:
+        for method in dict.fromkeys(row.method for row in candidate.consistency):
+            rows = [row for row in candidate.consistency if row.method == method]
+            figures = np.mean(
+                [(row.consistency, row.rank_correlation.value, row.published_consistency) for row in rows],
+                axis=0,
             )
-            accuracy = number(candidate["accuracy"]["value"], ".1%")
-            table.append(
-                (
-                    candidate["name"],
-                    accuracy,
-                    METHOD_NAMES[method],
-                    *figures,
-                    _published(candidate["arch"]),
-                )
-            )
+            start = candidate.name, number(candidate.accuracy.value, ".1%"), method_name(method)
+            table.append((*start, *(number(each, ".2f") for each in figures), _published(candidate.arch)))
     return table
 
 
-def as_text(results: Results) -> str:
+def as_text(results: StudyResults) -> str:
     lines = [aligned([HEADER, *consistency_rows(results)])]
     for measure, published in CORRELATIONS.items():
-        ours = number(results["quality_against_consistency"][measure]["correlation"]["value"], ".2f")
+        ours = number(results.quality_against_consistency[measure].correlation.value, ".2f")
         lines.append(f"Correlation of C with {measure}: ours {ours}, published {number(published, '.1f')}.")
     return "\n".join(lines)
-
-
-def _mean(values: list[float | None]) -> str:
-    defined = [value for value in values if value is not None]
-    return number(fmean(defined) if len(defined) == len(values) else None, ".2f")

@@ -2,68 +2,59 @@
 
 import math
 from collections import defaultdict
-from typing import Any
 
-from overread.measures.intervals import Estimate
+from overread.ratings import Ratings
 from overread.report import published_consistency, published_depth
 from overread.report.wording import aligned, headline, number, with_span
-from overread.study.findings import DECIDING
-from overread.study.folder import Results
-from overread.study.ratings import Ratings
+from overread.runfolder.results import Finding, Results, StudyResults
 
 
 def summary(results: Results) -> str:
     lines = [headline(results)]
-    if results.get("outdated"):
-        lines.append(results["outdated"])
-    if results.get("reproduces"):
-        paper = published_depth if results["reproduces"] == "depth" else published_consistency
+    if results.outdated:
+        lines.append(results.outdated)
+    if isinstance(results, StudyResults) and results.reproduces:
+        paper = published_depth if results.reproduces == "depth" else published_consistency
         lines.append(paper.as_text(results))
-    elif results["kind"] != "check":
-        lines += results["recommendation"]["reasons"]
+    elif isinstance(results, StudyResults):
+        lines += results.recommendation.reasons
         lines.append(_findings(results))
-        if command := results["recommendation"]["remedy_command"]:
+        if command := results.recommendation.remedy_command:
             lines.append(f"To try training the shortcut away:\n  {command}")
-    checks = results["checks"]
-    for key, finding in checks["findings"].items():
-        answer = f"{checks['rules'][key]['question']} {finding['status'].capitalize()}."
-        to_settle = finding["to_settle"] if results["kind"] == "check" else ""  # else it is among the reasons
-        lines.append(" ".join(filter(None, [answer, finding["note"], to_settle])))
+    checks = results.checks
+    for key, finding in checks.findings.items():
+        answer = f"{checks.rules[key].question} {finding.status.capitalize()}."
+        to_settle = finding.to_settle if results.kind == "check" else ""  # else it is among the reasons
+        lines.append(" ".join(filter(None, [answer, finding.note, to_settle])))
     return "\n".join(lines)
 
 
-def _findings(results: Results) -> str:
-    candidates, rules = results["candidates"], results["rules"]["findings"]
-    keys = [key for key in rules if any(each["findings"][key]["status"] != "not run" for each in candidates)]
+def _findings(results: StudyResults) -> str:
+    candidates, rules = results.candidates, results.rules.findings
+    keys = [key for key in rules if any(each.findings[key].status != "not run" for each in candidates)]
 
-    def cell(finding: dict[str, Any]) -> str:
-        value = finding["estimate"]["value"]
-        return finding["status"] if value is None else f"{number(value)} {finding['status']}"
+    def cell(finding: Finding) -> str:
+        value = finding.estimate.value
+        return finding.status if math.isnan(value) else f"{number(value)} {finding.status}"
 
-    rows = [(each["name"], *(cell(each["findings"][key]) for key in keys)) for each in candidates]
-    lines = [aligned([("", *(rules[key]["figure"] for key in keys)), *rows])]
-    said = " ".join(results["recommendation"]["reasons"])
-    for key in [key for key in keys if key in DECIDING]:
+    rows = [(each.name, *(cell(each.findings[key]) for key in keys)) for each in candidates]
+    lines = [aligned([("", *(rules[key].figure for key in keys)), *rows])]
+    said = " ".join(results.recommendation.reasons)
+    for key in [key for key in keys if rules[key].decides != "never"]:
         by_note = defaultdict(list)
         for each in candidates:
-            by_note[each["findings"][key]["note"]].append(each["name"])
+            by_note[each.findings[key].note].append(each.name)
         for note, names in by_note.items():
             if note and not (len(candidates) == 1 and note in said):
-                lines.append(f"{rules[key]['figure']} of {', '.join(names)}: {note}")
+                lines.append(f"{rules[key].figure} of {', '.join(names)}: {note}")
     return "\n".join(lines)
 
 
 def ratings_summary(ratings: Ratings) -> str:
-    def text(estimate: Estimate) -> str:
-        return with_span(
-            {
-                name: None if math.isnan(getattr(estimate, name)) else getattr(estimate, name)
-                for name in ("value", "low", "high")
-            },
-            ".2f",
-        )
-
-    rows = [(name, text(mean)) for name, mean in ratings.means.items()]
-    rows += [(f"{first} less {second}", text(gap)) for (first, second), gap in ratings.differences.items()]
+    rows = [(name, with_span(mean, ".2f")) for name, mean in ratings.means.items()]
+    rows += [
+        (f"{first} less {second}", with_span(gap, ".2f"))
+        for (first, second), gap in ratings.differences.items()
+    ]
     readers = f"{ratings.readers} reader{'s' * (ratings.readers > 1)}"
     return f"Mean trust, with 95% intervals, from {readers} and {ratings.cases} cases:\n{aligned(rows)}"

@@ -1,42 +1,40 @@
 """Results in words and formatted numbers. An undefined value is said to be so."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
-from overread.study.folder import Results
+from overread.measures.intervals import Estimate
+from overread.runfolder.results import Results, StudyResults
 
 UNDEFINED = "n/a"
 PAPERS = {"consistency": "Agree to Disagree", "depth": "Impact of Fine-Tuning Depth"}
 
 
 def headline(results: Results) -> str:
-    if results["kind"] == "check":
-        statuses = [finding["status"] for finding in results["checks"]["findings"].values()]
-        films = sum(split["available"]["films"] for split in results["data"]["splits"].values())
-        failed, unsettled = (
-            statuses.count("fail"),
-            len(statuses) - statuses.count("fail") - statuses.count("pass"),
-        )
+    if not isinstance(results, StudyResults):
+        statuses = [finding.status for finding in results.checks.findings.values()]
+        films = sum(split.available.films for split in results.data.splits.values())
+        failed, unsettled = statuses.count("fail"), statuses.count("inconclusive")
         outcomes = [f"{failed} check{'s' * (failed > 1)} failed"] if failed else []
         if unsettled:
             outcomes.append(f"{unsettled} check{'s are' if unsettled > 1 else ' is'} not settled")
         return f"{films:,} images read; {' and '.join(outcomes) or 'no check failed'}"
-    if results["reproduces"]:
-        return f"“{PAPERS[results['reproduces']]}”, run again"
-    advice = results["recommendation"]
-    name = advice["candidate"]
+    if results.reproduces:
+        return f"“{PAPERS[results.reproduces]}”, run again"
+    advice = results.recommendation
+    name = advice.candidate
     return {
         "recommended": f"Recommended: {name}",
         "no real difference": "No real difference between the candidates",
         "inconclusive": "No clear winner yet",
         "unsettled": "Nothing can be recommended yet",
         "only candidate": f"A second read of {name}",
-        "none fit": f"No {'model' if results['kind'] == 'audit' else 'candidate'} is fit to recommend",
-    }[advice["verdict"]]
+        "none fit": f"No {'model' if results.kind == 'audit' else 'candidate'} is fit to recommend",
+    }[advice.verdict]
 
 
-def number(value: float | None, style: str = ".3f") -> str:
-    if value is None:
+def number(value: float, style: str = ".3f") -> str:
+    if not math.isfinite(value):
         return UNDEFINED
     text = format(value, style)
     if text.startswith("-") and not text.strip("-0.%"):
@@ -44,18 +42,18 @@ def number(value: float | None, style: str = ".3f") -> str:
     return text.replace("-", "−")
 
 
-def span(estimate: dict[str, Any], style: str = ".3f") -> str:
-    if estimate["low"] is None:
-        return "" if estimate["value"] is None else "no interval"
-    return f"{number(estimate['low'], style)} to {number(estimate['high'], style)}"
+def span(estimate: Estimate, style: str = ".3f") -> str:
+    if math.isnan(estimate.low):
+        return "" if math.isnan(estimate.value) else "no interval"
+    return f"{number(estimate.low, style)} to {number(estimate.high, style)}"
 
 
-def p_value(p: float | None) -> str:
-    return "< 0.001" if p is not None and p < 0.001 else number(p)
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else number(p)
 
 
-def with_span(estimate: dict[str, Any], style: str = ".3f") -> str:
-    return f"{number(estimate['value'], style)} ({span(estimate, style)})".removesuffix(" ()")
+def with_span(estimate: Estimate, style: str = ".3f") -> str:
+    return f"{number(estimate.value, style)} ({span(estimate, style)})".removesuffix(" ()")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -1,1 +1,1 @@
-"""A validated spec to jobs, and jobs to a run folder."""
+"""Settings to classifiers, trained or loaded; then one examination, into a run folder."""

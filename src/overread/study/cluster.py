@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -10,10 +10,8 @@ from unittest.mock import patch
 from overread.devices import choose_device, memory_named
 from overread.errors import InputError, OutOfMemoryError
 from overread.progress import track
-from overread.study.context import Study
-from overread.study.grid import Run
+from overread.runfolder.jobs import Task, run_call
 
-Job = Callable[[Study, list[Run]], None]
 MOST_CPUS = 4  # for one job; more gain little
 # Ray reads these as it is imported. The first keeps every one of its servers on loopback, on Linux too.
 LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
@@ -35,10 +33,10 @@ class Cluster:
         ]
         self.needs = {"num_gpus": int(bool(with_gpus)), "num_cpus": min(max(1, int(max(shares))), MOST_CPUS)}
 
-    def run(self, job: Job, study: Study, batches: list[list[Run]]) -> None:
-        remote, shared = self.ray.remote(**self.needs)(_work), self.ray.put(study)
-        waiting = [remote.remote(job, shared, runs) for runs in batches]
-        for _ in track(batches, "Waiting for the cluster"):
+    def run(self, calls: list[list[Task]]) -> None:
+        remote, shared = self.ray.remote(**self.needs)(_work), self.ray.put(calls)
+        waiting = [remote.remote(shared, place) for place in range(len(calls))]
+        for _ in track(calls, "Waiting for the cluster"):
             done, waiting = self.ray.wait(waiting)
             try:
                 self.ray.get(done)
@@ -73,10 +71,10 @@ def _has_sound_cuda() -> bool:
     return choose_device().type == "cuda"
 
 
-def _work(job: Job, study: Study, runs: list[Run]) -> None:
-    if not study.pixels_file.exists():
+def _work(calls: list[list[Task]], place: int) -> None:
+    if not (jobs := calls[place][0].store.root).exists():
         raise InputError(
-            f"A Ray worker cannot see {study.folder.root}. Put --out in a folder that all nodes share."
+            f"A Ray worker cannot see {jobs.parent}. Put --out in a folder that all nodes share."
         )
     with memory_named():
-        job(study.on_worker(), runs)
+        run_call(calls[place])

@@ -1,76 +1,73 @@
 """Commands that repeat a study or follow from it, with placeholders for its paths."""
 
 import shlex
-from typing import Any
 
+from overread.evidence.classifier import Classifier
+from overread.evidence.exam import Exam
 from overread.models.catalogue import has_stages
-from overread.study.context import Study
-from overread.study.grid import Candidate
+from overread.runfolder.results import CandidateResults
+from overread.study.inputs import Inputs
 from overread.study.reproductions import paper_of
 from overread.study.spec import Table, as_assignments
 
-
-def repeat_command(study: Study) -> str:
-    return _command(study, study.spec.changes)
+CAPS = ("validation_films", "test_films")
 
 
-def next_commands(study: Study, chosen: str | None, summaries: list[dict[str, Any]]) -> dict[str, str | None]:
-    """How to train the chosen recipe on all the films or, failing one, how to try swap training."""
-    candidate = next((each for each in study.candidates if each.name == chosen and not study.given), None)
-    cheating = any(each["findings"]["shortcut"].status == "fail" for each in summaries)
-    curable = cheating and not study.given and all(map(has_stages, study.spec.arch))
-    if candidate and len(study.films.training(candidate.repeats[0].recipe.films)) == len(study.films.train):
-        candidate = None  # it has them all already, so the command would train nothing
-    remedies = {"remedy": [*study.spec.remedy, "swap"]}
-    return {
-        "command": _full_training_command(study, candidate) if candidate else None,
-        "remedy_command": _command(study, study.spec.changes | remedies)
-        if curable and "swap" not in study.spec.remedy
-        else None,
-    }
+def repeat_command(inputs: Inputs) -> str:
+    return _command(inputs, inputs.spec.changes)
 
 
-def _full_training_command(study: Study, candidate: Candidate) -> str:
-    """The candidate's recipe, unchanged but for its films."""
-    changes = {key: value for key, value in study.spec.changes.items() if key != "seeds_for"}
+def next_commands(
+    inputs: Inputs, exam: Exam, leader: str | None, results: list[CandidateResults]
+) -> dict[str, str]:
+    """How to train the leading recipe on all the films, if it had fewer, and how to try swap training."""
+    spec = inputs.spec
+    commands: dict[str, str] = {}
+    if inputs.folder.kind == "audit":
+        return commands
+    for each in exam.candidates:
+        if each.name == leader and len(each.first.origin.films or ()) < len(inputs.films.train):
+            commands["command"] = _full_training_command(inputs, each.first)
+    cheating = any(each.findings["shortcut"].status == "fail" for each in results)
+    if cheating and all(map(has_stages, spec.arch)) and "swap" not in spec.remedy:
+        commands["remedy_command"] = _command(inputs, spec.changes | {"remedy": [*spec.remedy, "swap"]})
+    return commands
+
+
+def _full_training_command(inputs: Inputs, model: Classifier) -> str:
+    """The model's recipe, unchanged but for its films."""
+    spec = inputs.spec
+    arch = max((each for each in spec.arch if model.name.startswith(f"{each}-")), key=len)
+    changes = {key: value for key, value in spec.changes.items() if key != "seeds_for"}
     training = {
         key: {name: each for name, each in value.items() if name != "films"}
         if isinstance(value, dict)
         else value
         for key, value in changes.get("training", {}).items()
-        if key == candidate.arch or key not in study.spec.arch
+        if key == arch or key not in spec.arch
     }
-    data = {key: value for key, value in changes.get("data", {}).items() if not key.endswith("_films")}
-    data |= {
-        key: "all" for key in ("validation_films", "test_films") if getattr(study.spec.data, key) != "all"
-    }
-    chosen: Table = {"arch": candidate.arch, "depth": candidate.depth, "seeds": 1}
-    if study.spec.remedy != ["none"]:
-        chosen["remedy"] = candidate.repeats[0].remedy
-    return _command(study, changes | chosen | {"training": training | {"films": "all"}, "data": data})
+    data = {key: value for key, value in changes.get("data", {}).items() if key not in CAPS}
+    data |= {key: "all" for key in CAPS if getattr(spec.data, key) != "all"}
+    chosen: Table = {"arch": arch, "depth": model.origin.depth, "seeds": 1}
+    if spec.remedy != ["none"]:
+        chosen["remedy"] = model.origin.remedy
+    return _command(inputs, changes | chosen | {"training": training | {"films": "all"}, "data": data})
 
 
-def _command(study: Study, changes: Table) -> str:
-    words = ["overread", "study", "DATA", "--out", "DIR", "--preset", study.spec.preset]
-    if paper := paper_of(study.spec):
-        words = [
-            "overread",
-            "reproduce",
-            paper,
-            "DATA",
-            "--out",
-            "DIR",
-            "--preset",
-            study.spec.preset.split("-")[-1],
-        ]
-    if study.given:
-        words = ["overread", "audit", "CHECKPOINTS", "--data", "DATA", "--out", "DIR"]
-    words += ["--masks", "MASKS"] * bool(study.masks) + ["--external", "EXTERNAL"] * bool(study.external)
+def _command(inputs: Inputs, changes: Table) -> str:
+    spec = inputs.spec
+    if inputs.folder.kind == "audit":
+        words = ["audit", "CHECKPOINTS", "--data", "DATA", "--out", "DIR"]
+    elif paper := paper_of(spec):
+        words = ["reproduce", paper, "DATA", "--out", "DIR", "--preset", spec.preset.split("-")[-1]]
+    else:
+        words = ["study", "DATA", "--out", "DIR", "--preset", spec.preset]
+    if inputs.sources.masks:
+        words += ["--masks", "MASKS"]
+    if inputs.sources.external:
+        words += ["--external", "EXTERNAL"]
+    flags = ("arch", "seeds", "depth", "remedy") if words[0] == "study" else ("arch", "seeds")
     for assignment in as_assignments(changes):
         key, _, value = assignment.partition("=")
-        words += (
-            [f"--{key}", value]
-            if key in ("arch", "seeds") or (key in ("depth", "remedy") and words[1] == "study")
-            else ["--set", assignment]
-        )
-    return shlex.join(words)
+        words += [f"--{key}", value] if key in flags else ["--set", assignment]
+    return shlex.join(["overread", *words])

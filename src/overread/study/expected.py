@@ -1,4 +1,4 @@
-"""`--expect`: a given model must reproduce its owner's own predictions."""
+"""Signs that a given model is fed as it was trained. The best is `--expect`: its owner's own predictions."""
 
 import posixpath
 from collections import defaultdict
@@ -13,20 +13,41 @@ from overread.data.folders import as_windows_sees, stem_of, typed_path
 from overread.data.label_table import PATH_NAMES
 from overread.data.sheets import column, key_of, read_sheet
 from overread.errors import InputError
+from overread.evidence.classifier import Classifier
+from overread.evidence.reading import Reader
+from overread.films.film_set import FilmSet
 from overread.progress import say
-from overread.study.admission import PREPROCESSING, predict_logits
-from overread.study.context import Study
 
 EXPECTED_FILMS = 200
 TOLERANCE = 0.01  # in probability
 PROBABILITY_NAMES = ("probability", "prob", "score", "prediction", "p")
+TRIAL_FILMS, CONSTANT = 32, 0.02
+PREPROCESSING = (
+    "Check --size, --resize, --keep-aspect, --mean, --std and --classes against the training script."
+)
 
 
-def confirm_predictions(study: Study, path: Path) -> dict[str, float]:
+def _probabilities(model: Classifier, films: FilmSet) -> np.ndarray:
+    return Reader([model]).logits(films.images(model.device))[model].softmax(dim=1).numpy()
+
+
+def require_varied_outputs(models: list[Classifier], test: FilmSet) -> None:
+    for model in models:
+        if (
+            not (spread := np.ptp(_probabilities(model, test.sample(TRIAL_FILMS, 0)), axis=0).max())
+            >= CONSTANT
+        ):
+            raise InputError(
+                f"{model.name} gives every film nearly the same output (within {spread:.2g}). "
+                f"{PREPROCESSING} If they are right, confirm it with --expect."
+            )
+
+
+def confirm_predictions(models: list[Classifier], films: FilmSet, path: Path) -> dict[str, float]:
     """Stops unless the model's probabilities are those in the user's own table."""
-    if len(study.runs) != 1:
+    if len(models) != 1:
         raise InputError("--expect checks one checkpoint. Audit it alone once, and then with the others.")
-    classes = study.films.classes
+    classes = films.classes
     sheet = read_sheet(path, PATH_NAMES, "a column of paths. Call it path.")
     keys = list(map(key_of, sheet.columns))
     named = {
@@ -51,18 +72,14 @@ def confirm_predictions(study: Study, path: Path) -> dict[str, float]:
 
     rows = _match(
         column(sheet, next(name for name in PATH_NAMES if name in keys), path),
-        study.films.listing.table["path"],
+        films.table["path"].reset_index(drop=True),
     )
     if rows.empty:
         raise InputError(
             f"{path} names none of the films. Give each film's path, or its name if no other has it."
         )
     rows = rows.iloc[:: -(-len(rows) // EXPECTED_FILMS)]
-    ours = (
-        predict_logits(study, study.runs[0], study.films.listing.table.loc[rows])
-        .softmax(dim=1)
-        .numpy()[:, list(named)]
-    )
+    ours = _probabilities(models[0], films[rows.to_numpy()])[:, list(named)]
     gaps = np.abs(ours - expected.loc[rows.index].to_numpy()).max(axis=1)
     if gaps.max() > TOLERANCE:
         worst = rows.index[gaps.argmax()]

@@ -1,10 +1,9 @@
-"""The user's own models as runs that need no training."""
+"""The user's own models as classifiers."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import cast, get_args
+from copy import deepcopy
+from functools import partial
 
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
@@ -12,33 +11,20 @@ from torch import Tensor, nn
 
 from overread.data.classes import class_key
 from overread.errors import InputError
+from overread.evidence.classifier import Classifier, Origin
 from overread.explain.prepare import Prepared, unwrap
+from overread.films.splitting import Films
 from overread.models.blueprint import Blueprint
-from overread.models.checkpoints import load_checkpoint
 from overread.models.inference import frozen_copy
-from overread.models.weights import Provenance, is_study_weights, load_model, provenance_of
+from overread.models.weights import weights_digest
 from overread.progress import say
-from overread.study.grid import Run
-from overread.study.spec import ModelSettings, Remedy, Spec
-from overread.training.recipe import Recipe
+from overread.runfolder.jobs import fingerprint
+from overread.study.fit.remedies import NO_REMEDY, REMEDIES
+from overread.study.model_sources import GivenModel
+from overread.study.spec import ModelSettings, Spec
 
+TRIAL_FILMS = 16
 SURE = 1e-7  # how near 0 or 1 a squashed output may come before it is turned back into a logit
-
-
-@dataclass(frozen=True)
-class GivenModel:
-    name: str
-    model: nn.Module
-    blueprint: Blueprint | None = None  # which only a study's own weights carry
-    provenance: Provenance = Provenance()  # noqa: RUF009
-
-
-def load_given(path: Path, spec: Spec) -> GivenModel:
-    if is_study_weights(path):
-        return GivenModel(path.stem, *load_model(path), provenance_of(path))
-    if spec.model.arch is None:
-        raise InputError(f"{path} does not say what network it is. Give --arch, such as --arch resnet50.")
-    return GivenModel(path.stem, load_checkpoint(path, spec.model.arch, spec.data.image_size))
 
 
 class InClassOrder(nn.Module):
@@ -47,6 +33,9 @@ class InClassOrder(nn.Module):
     def __init__(self, model: nn.Module, columns: list[int], squash: str | None) -> None:
         super().__init__()
         self.model, self.columns, self.squash = model, columns, squash
+
+    def extra_repr(self) -> str:
+        return f"columns={self.columns}, squash={self.squash}"
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = self.model(inputs).reshape(len(inputs), -1)[:, self.columns]
@@ -58,8 +47,9 @@ class InClassOrder(nn.Module):
         return torch.cat([-outputs, outputs], dim=1) / 2 if len(self.columns) == 1 else outputs
 
 
-def as_runs(given: Sequence[GivenModel], spec: Spec, classes: tuple[str, ...]) -> dict[Run, nn.Module]:
-    runs: dict[Run, nn.Module] = {}
+def adapted(given: Sequence[GivenModel], spec: Spec, classes: tuple[str, ...]) -> list[GivenModel]:
+    """Each with a name of its own and a blueprint, and giving logits for the data's classes."""
+    ready = []
     for place, each in enumerate(given, start=1):
         name = each.name if [other.name for other in given].count(each.name) == 1 else f"{each.name}-{place}"
         model = frozen_copy(unwrap(each.model)).float().cpu()
@@ -81,14 +71,26 @@ def as_runs(given: Sequence[GivenModel], spec: Spec, classes: tuple[str, ...]) -
         columns = _columns(
             name, model(blueprint.example()).numel(), blueprint, spec.model, classes, prepared.squash
         )
-        remedy = cast(
-            Remedy, each.provenance.remedy if each.provenance.remedy in get_args(Remedy) else "none"
+        model = InClassOrder(model, columns, prepared.squash).eval()
+        ready.append(
+            GivenModel(name, model, blueprint.model_copy(update={"classes": classes}), each.provenance)
         )
-        run = Run(
-            name, blueprint.model_copy(update={"classes": classes}), "full", Recipe(), place, place, remedy
-        )
-        runs[run] = InClassOrder(model, columns, prepared.squash).eval()
-    return runs
+    return ready
+
+
+def as_classifier(given: GivenModel, place: int, films: Films, device: torch.device) -> Classifier:
+    """Weights and layers do not hold a module's code, so its outputs on a few films join its fingerprint."""
+    model, blueprint, remedy = given.model, given.blueprint, REMEDIES.get(given.provenance.remedy, NO_REMEDY)
+    assert blueprint
+    with torch.no_grad():
+        outputs = [model(blueprint.normalise(film[None])) for film in films.test[:TRIAL_FILMS].images()]
+    mark = fingerprint([weights_digest(model), repr(model), blueprint, torch.cat(outputs).half().numpy()])
+    origin = Origin(
+        f"given-{mark}", "full", remedy.name, remedy.needs_masks, seed=place, order=place, films=films.train
+    )
+    return Classifier(
+        given.name, mark, blueprint, device, partial(deepcopy, model), partial(deepcopy, model), origin
+    )
 
 
 def _blueprint(model: nn.Module, spec: Spec, classes: tuple[str, ...]) -> Blueprint:

@@ -7,7 +7,6 @@ from overread.data.mnist import is_mnist
 from overread.data.sources import on_disk
 from overread.errors import InputError
 from overread.models.catalogue import has_stages
-from overread.study.context import Study
 from overread.study.spec import DEPTH_NAMES, Spec, Table, load_spec, merge
 
 PAPERS = ("depth", "consistency")
@@ -34,11 +33,10 @@ def paper_of(spec: Spec) -> str | None:
     return next((paper for paper in PAPERS if spec.preset.startswith(f"{paper}-")), None)
 
 
-def require_comparable(study: Study) -> None:
-    spec = study.spec
+def require_comparable(spec: Spec, classes: tuple[str, ...], with_masks: bool) -> None:
     if paper_of(spec) == "depth" and not (
-        len(study.films.classes) == 2
-        and study.mask_source.exists
+        len(classes) == 2
+        and with_masks
         and "grad_cam" in spec.explain.methods
         and len(spec.arch) == 1
         and has_stages(spec.arch[0])
@@ -46,7 +44,6 @@ def require_comparable(study: Study) -> None:
         and set(spec.depth) <= set(DEPTH_NAMES)
     ):
         raise InputError(
-            "The depth paper's tables need chest films of two classes, Grad-CAM, one "
-            "timm architecture, named "
-            "depths and no remedy. For anything else, use `overread study`."
+            "The depth paper's tables need chest films of two classes, Grad-CAM, one timm architecture, "
+            "named depths and no remedy. For anything else, use `overread study`."
         )

@@ -7,62 +7,17 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from overread.data.framing import Framing
-from overread.data.reading import Reading
 from overread.errors import InputError
+from overread.evidence.settings import ExplainSettings, ProbeSettings
+from overread.films.settings import DataSettings, ExternalSettings
 from overread.settings import Distinct, Listed, Settings
 from overread.text import read_text
-from overread.training.recipe import Cap, DropoutRate, Recipe
+from overread.training.recipe import DropoutRate, Recipe
 
 PRESETS = Path(__file__).with_name("presets")
 DEPTH_NAMES = ("frozen", "partial", "full")
-Method = Literal["grad_cam", "rollout", "deep_shap", "gradient_shap", "integrated_gradients", "exact_shapley"]
-METHOD_NAMES = {
-    "grad_cam": "Grad-CAM",
-    "rollout": "attention rollout",
-    "deep_shap": "DeepSHAP",
-    "gradient_shap": "GradientSHAP",
-    "integrated_gradients": "Integrated Gradients",
-    "exact_shapley": "exact Shapley",
-}
 Variation = Literal["retrain", "seed", "order", "dropout"]
-Remedy = Literal["none", "swap", "rrr", "consensus"]
 Table = dict[str, Any]
-
-
-class SourceSettings(Reading):
-    test_films: Cap = "all"
-    positive: str | None = None
-    odd_films: Literal["drop", "keep"] = "drop"  # test films that are inverted, sideways or no chest
-
-
-class ExternalSettings(SourceSettings):
-    unrelated_ids: bool = False  # whether a patient id of the study's means someone else here
-
-
-class DataSettings(SourceSettings):
-    held_out: bool = False  # the user's word that the audited models never saw these films or patients
-    image_size: Annotated[int, Field(ge=16, le=1024)] = 224
-    validation_films: Cap = "all"
-    seed: int = 0
-
-
-class ProbeSettings(Settings):
-    pairs: NonNegativeInt = 200
-    detail_pairs: NonNegativeInt = 100  # the first of them, which every other edit is tried on
-
-
-class ExplainSettings(Settings):
-    methods: Annotated[list[Method], Distinct] = ["grad_cam", "rollout", "deep_shap", "integrated_gradients"]  # noqa: RUF012
-    films_per_class: NonNegativeInt = 100
-    backgrounds: PositiveInt = 100
-    samples: PositiveInt = 50
-    steps: PositiveInt = 50
-    quality_films: NonNegativeInt = 10
-    quality_draws: PositiveInt = 10
-    quality_twins: PositiveInt = 1
-    explanation_accuracy: bool = False
-    twin_films: PositiveInt = 120
-    permutations: PositiveInt = 19
 
 
 class ModelSettings(Settings):
@@ -85,7 +40,7 @@ class Spec(Settings):
     depth: Annotated[
         list[Literal["frozen", "partial", "full"] | PositiveInt], Distinct, Field(min_length=1)
     ] = ["full"]  # noqa: RUF012
-    remedy: Annotated[list[Remedy], Distinct, Field(min_length=1)] = ["none"]  # noqa: RUF012
+    remedy: Annotated[list[str], Distinct, Field(min_length=1)] = ["none"]  # noqa: RUF012
     seeds: Annotated[int, Field(ge=1, le=100)] = 3
     seeds_for: dict[str, PositiveInt] = Field(default_factory=dict)  # by architecture or depth
     vary: Annotated[list[Variation], Distinct, Field(min_length=1)] = ["retrain"]  # noqa: RUF012

@@ -2,17 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from overread.settings import Settings
+from overread.settings import Cap, Settings
 
-Cap = PositiveInt | Literal["all"]
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 
 

@@ -1,0 +1,1 @@
+"""One subject a file, from measurement to finding. `table.py` lists them."""

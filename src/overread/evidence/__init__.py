@@ -1,0 +1,1 @@
+"""Stored predictions, edited logits and maps, for a classifier on a film set."""

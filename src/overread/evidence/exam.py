@@ -1,0 +1,137 @@
+"""What a check is given: the candidates, one set of test films, and the evidence that it may ask for.
+
+Asking for evidence names a task and runs nothing. Reading it needs that task to have run.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+
+from overread.data.framing import Framing
+from overread.evidence.classifier import Candidate, Classifier
+from overread.evidence.explainers import STAND_INS, Explainer, Subject, explainer_named
+from overread.evidence.maps import Maps, attribute
+from overread.evidence.predictions import predict, stored_logits
+from overread.evidence.probes import Probe, pairs_of, probe
+from overread.evidence.settings import ExplainSettings, ProbeSettings
+from overread.films.film_set import FilmSet
+from overread.films.masks import Masks
+from overread.measures.classification import log_odds, youden_threshold
+from overread.measures.intervals import Resampling
+from overread.measures.swap import Pairs
+from overread.runfolder.jobs import Store, Task
+
+MISREAD = 1.15  # a misread film is explained for two classes
+
+
+@dataclass(frozen=True, eq=False)
+class Exam:
+    store: Store
+    candidates: list[Candidate]
+    films: FilmSet  # the test films
+    masks: Masks | None
+    validation: FilmSet  # which choose the thresholds
+    references: FilmSet  # random training films: the first are backgrounds, and their median the baseline
+    metadata: pd.DataFrame  # what may be shared of each test film
+    framing: Framing
+    probe: ProbeSettings = field(default_factory=ProbeSettings)
+    explain: ExplainSettings = field(default_factory=ExplainSettings)
+    seed: int = 0
+    external: "Exam | None" = None  # the same candidates before other films
+    _refusals: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def models(self) -> list[Classifier]:
+        return list(dict.fromkeys(model for candidate in self.candidates for model in candidate.models))
+
+    @cached_property
+    def patients(self) -> Resampling:
+        return Resampling(self.films.groups)
+
+    def predictions(self, model: Classifier) -> Task:
+        return predict(self.store, model, self.films, self.has_grad_cam(model), passes=len(self.films))
+
+    def logits(self, model: Classifier) -> np.ndarray:
+        return stored_logits(self.predictions(model))
+
+    def validation_of(self, model: Classifier) -> Task:
+        """Training stores the validation films' logits. Any other classifier has yet to read them."""
+        return model.task or predict(self.store, model, self.validation, False, passes=len(self.validation))
+
+    def thresholds(self, models: Sequence[Classifier]) -> np.ndarray | None:
+        """For each, the log-odds from which a film is called positive, chosen on validation films alone.
+
+        There are none past two classes, or without validation films.
+        """
+        if len(self.films.classes) > 2 or not len(self.validation):
+            return None
+        scores = [log_odds(stored_logits(self.validation_of(model)), 1) for model in models]
+        return np.array([youden_threshold(each, self.validation.labels == 1) for each in scores])
+
+    @cached_property
+    def explained(self) -> FilmSet:
+        """The test films that the costly methods explain, class by class in turn."""
+        drawn = self.films.sample(None, self.seed)
+        return drawn[(drawn.table.groupby("target").cumcount() < self.explain.films_per_class).to_numpy()]
+
+    def refusals(self, model: Classifier) -> dict[str, str]:
+        """For each method that was asked for, why it cannot explain this model, or ""."""
+        if model.layers not in self._refusals:
+            part, side = model.parts[0], model.blueprint.image_size
+            film = torch.rand(1, 1, side, side, generator=torch.Generator().manual_seed(0))
+            subject = Subject(part.template().cpu(), part.blueprint, film)
+            asked = [explainer_named(name, self.explain) for name in self.explain.methods]
+            self._refusals[model.layers] = {
+                each.name: each.why_not(subject)
+                for each in asked
+                if each.name == "grad_cam" or len(self.explained)
+            }
+        return self._refusals[model.layers]
+
+    def methods(self, model: Classifier) -> list[Explainer]:
+        names = [STAND_INS.get(name) if refusal else name for name, refusal in self.refusals(model).items()]
+        return [explainer_named(name, self.explain) for name in dict.fromkeys(names) if name]
+
+    def has_grad_cam(self, model: Classifier) -> bool:
+        return self.refusals(model).get("grad_cam") == ""
+
+    @property
+    def with_grad_cam(self) -> list[Candidate]:
+        return [each for each in self.candidates if self.has_grad_cam(each.first)]
+
+    def maps(self, model: Classifier, method: str = "grad_cam") -> Maps:
+        """Grad-CAM comes with the predictions, so it has every test film."""
+        size, predictions = model.blueprint.image_size, self.predictions(model)
+        if method == "grad_cam":
+            return Maps(predictions, self.films, size)
+        explain, count = explainer_named(method, self.explain), MISREAD * len(self.explained)
+        positions, cost = (
+            self.films.positions_of(self.explained),
+            {"passes": count * explain.passes, "disk": 8 * count * size**2},
+        )
+        return Maps(
+            attribute(self.store, model, explain, self.references, predictions, positions, **cost),
+            self.explained,
+            size,
+        )
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """Positions in the test films. Probes take the first of them."""
+        assert self.masks
+        return pairs_of(self.films, self.masks)
+
+    def probed(self, model: Classifier, probes: Sequence[Probe], count: int) -> Task:
+        most = min(count, len(self.films) - self.films.per_class.max())
+        arguments = (self.films, self.masks, self.references, tuple(probes), count)
+        return probe(self.store, model, *arguments, passes=2 * most * len(probes))
+
+    def edited_logits(self, model: Classifier, probes: Sequence[Probe], count: int) -> dict[str, np.ndarray]:
+        """By probe, [2, pairs, classes]. Those of the unedited films are under ""."""
+        pairs = self.pairs[:count]
+        with np.load(self.probed(model, probes, count).folder / "logits.npz") as stored:
+            return {"": self.logits(model)[np.stack([pairs.p, pairs.q])], **stored}

@@ -1,0 +1,88 @@
+"""The pictures that a report draws. What may show of a film never depends on a user's mask."""
+
+import numpy as np
+from scipy.special import softmax
+from torch import Tensor
+
+from overread.evidence.classifier import Classifier
+from overread.evidence.exam import Exam
+from overread.films.film_set import FilmSet
+from overread.lungs.plausibility import implausible
+from overread.lungs.segment import lungs_in
+from overread.measures.intervals import ratio
+from overread.runfolder.results import Cell
+from overread.screening.lettering import find_lettering
+
+CLASSES_SHOWN, MEAN_OF = 3, 500
+
+
+class Pictures:
+    """The arrays that a report draws, by name."""
+
+    def __init__(self, may_hold_names: bool) -> None:
+        self.may_hold_names = may_hold_names
+        self.arrays: dict[str, np.ndarray] = {}
+        self._films: dict[bytes, Cell] = {}
+
+    def keep(self, array: np.ndarray) -> str:
+        self.arrays[name := f"picture{len(self.arrays)}"] = array
+        return name
+
+    def film(self, film: np.ndarray) -> Cell:
+        """A uint8 film, with the `lungs` that may stay sharp and the `lettering` that may not."""
+        if (pixels := film.tobytes()) not in self._films:
+            layers = {"film": np.array(film)}
+            if self.may_hold_names:
+                lungs = lungs_in(film[None])[0]
+                layers |= {"lungs": lungs & (not implausible(lungs, film)), "lettering": find_lettering(film)}
+            self._films[pixels] = {name: self.keep(layer) for name, layer in layers.items()}
+        return dict(self._films[pixels])
+
+    def image(self, image: Tensor) -> Cell:
+        """Of one [1, S, S] in [0, 1]."""
+        return self.film((image[0] * 255).round().byte().numpy())
+
+
+class Gallery(Pictures):
+    """Cells of an exam's test films. A cell names a film, and perhaps a mask and a map."""
+
+    def __init__(self, exam: Exam, may_hold_names: bool) -> None:
+        super().__init__(may_hold_names)
+        self.exam = exam
+        self.shown_classes = list(enumerate(exam.films.classes))[-CLASSES_SHOWN:]
+
+    def test_film(self, film: FilmSet, about: str = "") -> Cell:
+        """Of a set of one film."""
+        caption = f"{film.table['film'].iloc[0]}{about or f', {film.classes[film.labels[0]]}'}"
+        cell = self.film(film.pixels[0]) | {"caption": caption}
+        if self.exam.masks:
+            cell["outline"] = self.keep(self.exam.masks.of(film)[0])
+        return cell
+
+    def mean_film(self, films: FilmSet) -> Cell:
+        assert self.exam.masks
+        films = films[:MEAN_OF]
+        outline = self.keep(self.exam.masks.of(films).mean(axis=0) > 0.5)
+        return self.film(films.pixels.mean(axis=0).astype(np.uint8)) | {
+            "outline": outline,
+            "caption": "Mean film",
+        }
+
+    def over(self, film: Cell, values: np.ndarray, caption: str, kind: str = "map") -> Cell:
+        """The film under a `map`, a signed `difference`, or regions' `shares`."""
+        if kind == "map":
+            values = np.nan_to_num(ratio(values, np.abs(values).max()))
+            caption += "" if values.any() else " (empty map)"
+        return film | {kind: self.keep(values.astype(np.float16)), "caption": caption}
+
+    def likeliest(self, model: Classifier, film: FilmSet) -> str:
+        """The class that the maps explain, in words."""
+        chances = softmax(self.exam.logits(model)[self.exam.films.positions_of(film)[0]])
+        belief = f"{chances.max():.0%}" if chances.max() <= 0.99 else "over 99%"
+        return f"finds {film.classes[chances.argmax()]} likeliest ({belief})"
+
+
+def median_position(values: np.ndarray) -> list[int]:
+    """Of the values that are not NaN, as a list that picks one film of a set."""
+    known = np.flatnonzero(~np.isnan(values))
+    return [known[np.argsort(values[known])[len(known) // 2]]]

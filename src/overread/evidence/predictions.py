@@ -1,0 +1,43 @@
+"""Logits for every film of a set and, from the same forward pass, Grad-CAM."""
+
+from contextlib import ExitStack
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from overread.arrays import ArrayWriter, chunks
+from overread.evidence.classifier import VALIDATION, Classifier
+from overread.evidence.reading import Reader
+from overread.films.film_set import FilmSet
+from overread.progress import track
+from overread.runfolder.jobs import Task, job
+
+
+@job("evaluate", version=2, together=True)
+def predict(out: dict[Classifier, Task], films: FilmSet, with_cam: bool) -> None:
+    """Stores logits.npy, and Grad-CAM's cells for the predicted and the true class."""
+    reader, names = Reader(list(out), with_cam), ["logits", "predicted", "true"] if with_cam else ["logits"]
+    with ExitStack() as files:
+        folders = {model: files.enter_context(task.writing()) for model, task in out.items()}
+        writers = {
+            model: [files.enter_context(ArrayWriter(folder / f"{name}.npy", len(films))) for name in names]
+            for model, folder in folders.items()
+        }
+        for part in track(chunks(len(films), reader.batch_size), f"Testing {reader.name}"):
+            images = films[part].images(reader.device)
+            if with_cam:
+                outputs = reader.with_cells(images, films[part].targets(reader.device))
+            else:
+                outputs = {model: [logits] for model, logits in reader.logits(images).items()}
+            for model in out:
+                for writer, output in zip(writers[model], outputs[model], strict=True):
+                    writer.append(output.numpy())
+
+
+def stored_logits(task: Task) -> np.ndarray:
+    """Those that it predicted or, if it made a classifier, those of the validation films."""
+    return (
+        np.load(task.folder / "logits.npy")
+        if task.job is predict
+        else load_file(task.folder / VALIDATION)["logits"]
+    )

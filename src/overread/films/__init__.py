@@ -1,0 +1,1 @@
+"""Sets of films: decoded, split, and given their masks."""

@@ -1,0 +1,66 @@
+"""What is recorded of the films, and of the software that read them."""
+
+import platform
+from dataclasses import replace
+from importlib.metadata import version
+
+import pandas as pd
+
+from overread.data.listing import Listing
+from overread.data.metadata import metadata_of
+from overread.films.film_set import FilmSet
+from overread.progress import say
+from overread.runfolder.results import Counts, FilmsRead, Split
+
+PACKAGES = ("overread", "torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow")
+
+
+def announce_reading(listing: Listing, classes: tuple[str, ...], name_positive: bool = True) -> None:
+    positive = f" The positive class is {classes[1]}." if name_positive and len(classes) == 2 else ""
+    say(f"Read {len(listing.table):,} films of {', '.join(classes)}.{positive}")
+    for reason, count in listing.left_out.items():
+        say(f"Left out {count:,}: {reason}.")
+    if listing.patient_rule:
+        patients = listing.table["patient"]
+        say(f"Found {patients[patients != ''].nunique():,} patients, from {listing.patient_rule}.")
+    if "content" not in listing.table:
+        say("Decoding may leave out more: unreadable films, odd ones and copies.")
+
+
+def describe_films(listing: Listing, used: dict[str, FilmSet]) -> FilmsRead:
+    """With no file path or patient identifier. `used` holds the films in use, by split."""
+    table, classes = listing.table, next(iter(used.values())).classes
+
+    def counts(films: FilmSet) -> Counts:
+        patients, per_class = len(set(films.groups)), films.per_class.tolist()
+        return Counts(films=len(films), patients=patients, per_class=per_class, hash=films.split_hash)
+
+    return FilmsRead(
+        classes=list(classes),
+        positive=classes[1] if len(classes) == 2 else None,
+        chest_films=listing.chest_films,
+        left_out=dict(listing.left_out),
+        recoded=dict(listing.recoded),
+        patient_rule=listing.patient_rule,
+        films_without_patient=(table["patient"] == "").sum(),
+        splits={
+            name or "none given": Split(
+                available=counts(replace(films, table=table[table["split"] == name])), used=counts(films)
+            )
+            for name, films in used.items()
+        },
+    )
+
+
+def film_rows(table: pd.DataFrame, more: list[str]) -> pd.DataFrame:
+    """With the names behind the report's numbered sites and devices."""
+    metadata = metadata_of(table)
+    names = table[[name for name in ("site", "device") if name in metadata]].add_suffix("_name")
+    return table[[*more, "path", "patient", "label", "split", "digest"]].join([metadata, names])
+
+
+def describe_software(device: str = "cpu") -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES} | {
+        "python": platform.python_version(),
+        "device": device,
+    }

@@ -1,0 +1,83 @@
+"""Some films, with their pixels. Training, validation, test and external films are each one of these."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from overread.arrays import mapped
+from overread.data.splits import sample
+from overread.devices import CPU, to_device
+from overread.runfolder.jobs import fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class FilmSet:
+    """The table's index is each film's row in `pixels_file`, which a dry run may lack."""
+
+    table: pd.DataFrame
+    classes: tuple[str, ...]
+    pixels_file: Path
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, positions: slice | np.ndarray | list[int]) -> "FilmSet":
+        return replace(self, table=self.table.iloc[positions])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the films' files, decoded pixels, labels, patients and order."""
+        known = [name for name in ("digest", "content", "target", "group") if name in self.table]
+        return fingerprint([len(self.classes), [self.table[name].tolist() for name in known]])
+
+    @property
+    def split_hash(self) -> str:
+        """Of the files, labels and order alone. Results have shown it since the first release."""
+        return fingerprint([1, self.table["digest"].tolist(), self.table["target"].tolist()])
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.table["target"].to_numpy()
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A name that the films of one patient or picture share."""
+        return self.table["group"].to_numpy()
+
+    @property
+    def per_class(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=len(self.classes))
+
+    @property
+    def rarest_patients(self) -> int:
+        """The patients of the class that has fewest."""
+        return int(self.table.groupby("target")["group"].nunique().min())
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """uint8 [N, S, S]."""
+        return mapped(self.pixels_file)[self.table.index.to_numpy()]
+
+    def images(self, device: torch.device = CPU) -> Tensor:
+        """[N, 1, S, S] in [0, 1]."""
+        return to_device(self.pixels, device)[:, None] / 255
+
+    def targets(self, device: torch.device = CPU) -> Tensor:
+        return torch.tensor(self.labels, dtype=torch.long, device=device)
+
+    def positions_of(self, films: "FilmSet") -> np.ndarray:
+        positions = self.table.index.get_indexer(films.table.index)
+        assert (positions >= 0).all()
+        return positions
+
+    def sample(self, count: int | None, seed: int, balanced: bool = True) -> "FilmSet":
+        return replace(self, table=sample(self.table, count, seed, balanced))
+
+    def without_patients(self) -> "FilmSet":
+        """For a job that must not run again when only the patients' ids change."""
+        return replace(self, table=self.table.drop(columns="group", errors="ignore"))

@@ -1,0 +1,111 @@
+"""A source's films, numbered by class and split into film sets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from overread.data.classes import number_classes, require_true_classes
+from overread.data.listing import SPLITS, Listing
+from overread.data.splits import (
+    FEWEST_PER_CLASS,
+    SEEN_DIGITS,
+    TINY_VALIDATION,
+    groups_of,
+    require_enough,
+    sample,
+    split_films,
+    split_for_audit,
+)
+from overread.errors import InputError
+from overread.films.film_set import FilmSet
+from overread.films.settings import DataSettings, SourceSettings
+from overread.measures.picture_hashes import recognised
+from overread.models.weights import Provenance
+from overread.settings import count_of
+
+
+@dataclass(frozen=True)
+class Films:
+    """`train` is in sampling order, so a recipe's cap takes its start. `test` is in random order."""
+
+    source: Listing  # with class numbers and groups, and its splits as they were given
+    listing: Listing  # with our splits and pseudonyms, less the films that would leak
+    train: FilmSet
+    validation: FilmSet
+    test: FilmSet
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.test.classes
+
+    def set_of(self, table: pd.DataFrame) -> FilmSet:
+        return FilmSet(table, self.classes, self.test.pixels_file)
+
+
+def arrange(
+    source: Listing, settings: DataSettings, pixels_file: Path = Path(), seen: Provenance | None = None
+) -> Films:
+    """Splits the films for training or, given what some models have `seen`, for an audit of those."""
+    require_true_classes(source, settings.positive)
+    targets, classes = number_classes(source.table["label"], settings.positive)
+    source = source.with_table(source.table.assign(target=targets, group=groups_of(source.table)))
+    if seen is None:
+        listing = split_films(source, settings.seed)
+    else:
+        listing = split_for_audit(source, were_seen(source.table, seen))
+    if seen is not None and not (listing.table["split"] == "test").any():
+        raise InputError(
+            "The model learned from these films, or from their patients' other films. Give others."
+        )
+    listing = without_odd_tests(listing, settings)
+    table = with_pseudonyms(listing.table)
+    caps = zip(SPLITS, ("all", settings.validation_films, settings.test_films), strict=True)
+    train, validation, test = (
+        sample(table[table["split"] == split], count_of(cap), settings.seed, balanced=split != "test")
+        for split, cap in caps
+    )
+    require_enough(pd.concat([train, validation, test]), classes, SPLITS if seen is None else ["test"])
+    if seen is not None and np.bincount(validation["target"], minlength=len(classes)).min() < TINY_VALIDATION:
+        validation = validation.iloc[:0]  # too few to choose a threshold on
+    return Films(
+        source,
+        listing.with_table(table),
+        *(FilmSet(each, classes, pixels_file) for each in (train, validation, test)),
+    )
+
+
+def with_pseudonyms(table: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """They count up in the order of the digests, which says nothing of names or dates."""
+    return table.assign(
+        film=[f"{prefix}film-{rank:05.0f}" for rank in table["digest"].rank(method="first")],
+        pseudonym=[f"{prefix}patient-{rank:05.0f}" for rank in table["group"].rank(method="dense")],
+    )
+
+
+def were_seen(table: pd.DataFrame, record: Provenance) -> pd.Series:
+    """Which films some weights learned from, by their files or, once decoded, by their pictures."""
+    seen = table["digest"].str[:SEEN_DIGITS].isin(record.seen)
+    if "picture_hash" in table and (table["picture_hash"] != "").all():
+        seen |= recognised(table["picture_hash"].tolist(), record.pictures)
+    return seen
+
+
+def without_odd_tests(listing: Listing, settings: SourceSettings) -> Listing:
+    """No score is made of a film that is inverted, sideways or no chest, unless the user keeps such films."""
+    table = listing.table
+    if "posture" not in table or settings.odd_films == "keep":
+        return listing
+    tests = table[table["split"] == "test"]
+    odd = tests["posture"][tests["posture"] != ""]
+    sound = (tests["posture"] == "").groupby(tests["target"]).sum()
+    if len(odd) and sound.min() < FEWEST_PER_CLASS:
+        raise InputError(
+            f"{len(odd):,} of the {len(tests):,} test films seem to be {' or '.join(odd.unique())}, such as "
+            f"{table['path'][odd.index[0]]}. That leaves too few to score. `overread check` shows them. Put "
+            "them right or, if the model is meant for such films, give --set data.odd_films=keep."
+        )
+    for posture in odd.unique():
+        listing = listing.without(listing.table.index.to_series().isin(odd.index[odd == posture]), posture)
+    return listing

@@ -1,0 +1,1 @@
+"""A run folder: its jobs, its typed results, and their formats."""

@@ -1,0 +1,98 @@
+"""A run folder: its layout, its format version and its lock."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from pydantic_core import to_json
+
+from overread.errors import InputError
+from overread.files import atomically
+from overread.runfolder.jobs import Store, read_json, write_json
+from overread.runfolder.results import FORMAT, Results, StudyResults
+from overread.runfolder.upgrades import upgraded
+
+
+class RunFolder:
+    """`kind` is the work that is about to be done in it: study, audit or check. None only reads."""
+
+    def __init__(self, root: Path, kind: str | None = None) -> None:
+        self.root, self.kind = root, kind
+        self.marker = root / "overread.json"
+        self.report = root / "report.html"
+        self.results = root / "results.json"
+        self.pictures = root / "pictures.npz"
+        self.tables = root / "tables"
+        self.blinded_keys = root / "blinded"
+        self.weights = root / "weights"
+
+    def store(self, scratch_bytes: float = 0) -> Store:
+        return Store(self.root / "jobs", self.root / "scratch", scratch_bytes)
+
+    def require_room(self, size: float) -> None:
+        nearest = next(each for each in (self.root, *self.root.absolute().parents) if each.exists())
+        if size > (free := shutil.disk_usage(nearest).free):
+            raise InputError(
+                f"The study needs about {size / 1e9:.1f} GB, and {self.root} has {free / 1e9:.1f}. Free "
+                "some, or use another --out."
+            )
+
+    def require_usable(self) -> None:
+        if self.marker.exists():
+            marker = read_json(self.marker)
+            _require_known_format(marker, self.root)
+            if self.kind not in (None, marker["kind"]):
+                raise InputError(f"{self.root} belongs to `overread {marker['kind']}`. Use another --out.")
+        elif self.root.exists() and (
+            not self.root.is_dir()
+            or any(not p.name.startswith((".", self.marker.name)) for p in self.root.iterdir())
+        ):
+            raise InputError(f"{self.root} already holds other files. Give --out a new or empty folder.")
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Creates the folder if need be, and keeps every other process out. A kill releases it."""
+        self.require_usable()
+        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.root / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another overread is working in {self.root}. Wait for it, or use another --out."
+            ) from None
+        with lock:
+            if not self.marker.exists():
+                with atomically(self.marker) as draft:
+                    write_json(draft, {"format": FORMAT, "kind": self.kind})
+            yield
+
+    def withdraw_results(self) -> None:
+        """Until every output is new, the folder must not pass for a finished one."""
+        self.results.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
+
+    def write_results(self, results: Results | dict[str, Any]) -> None:
+        with atomically(self.results) as draft:
+            draft.write_bytes(to_json(results, indent=1, inf_nan_mode="null"))
+
+    def write_pictures(self, pictures: dict[str, np.ndarray]) -> None:
+        with atomically(self.pictures) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, **pictures)
+
+    def read_results(self) -> Results:
+        if not (self.marker.exists() and self.results.exists()):
+            raise InputError(f"{self.root} holds no finished study. Repeat the study's command to finish it.")
+        results = read_json(self.results)
+        _require_known_format(results, self.results)
+        return (Results if results["kind"] == "check" else StudyResults).model_validate(upgraded(results))
+
+
+def _require_known_format(stored: dict[str, Any], path: Path) -> None:
+    if stored.get("format") != FORMAT:
+        raise InputError(
+            f"{path} has format {stored.get('format')}, and this overread reads {FORMAT}. Upgrade it."
+        )

@@ -1,0 +1,238 @@
+"""The whole of results.json. A default is for older results."""
+
+import math
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from overread.measures.intervals import UNDEFINED, Estimate, Number
+from overread.runfolder.summaries import Accuracy, Boxes, Explanations, External, Focus, Probes, Record, Twins
+
+FORMAT = 1
+Status = Literal["pass", "fail", "inconclusive", "not run"]
+Verdict = Literal[
+    "recommended", "no real difference", "inconclusive", "only candidate", "unsettled", "none fit"
+]
+Cell = dict[str, str]  # a caption, and the names of a film and its layers in pictures.npz
+METHOD_NAMES = {
+    "grad_cam": "Grad-CAM",
+    "rollout": "attention rollout",
+    "deep_shap": "DeepSHAP",
+    "gradient_shap": "GradientSHAP",
+    "integrated_gradients": "Integrated Gradients",
+    "exact_shapley": "exact Shapley",
+}
+
+
+def method_name(method: str) -> str:
+    return METHOD_NAMES.get(method, method.replace("_", " "))
+
+
+class Finding(Record):
+    status: Status
+    estimate: Estimate = UNDEFINED
+    chance: Number = math.nan
+    note: str = ""
+    to_settle: str = ""  # what would, if it is inconclusive
+
+
+class Rule(Record):
+    """Nothing is recommended until each finding that `decides` has passed."""
+
+    question: str
+    figure: str = ""
+    rule: str
+    decides: Literal["always", "if run", "never"] = "never"
+
+    def rules_out(self, finding: Finding) -> bool:
+        return finding.status == "fail" and self.decides != "never"
+
+    def is_unsettled(self, finding: Finding) -> bool:
+        """Whether a deciding finding has neither passed nor failed."""
+        if finding.status == "not run":
+            return self.decides == "always"
+        return finding.status == "inconclusive" and self.decides != "never"
+
+
+class History(Record):
+    training_loss: list[Number] = []  # noqa: RUF012
+    validation_loss: list[Number] = []  # noqa: RUF012
+    best_epoch: int | None = None
+    still_improving: bool = False
+
+
+class RunResults(History):
+    name: str
+    seed: int
+    order: int
+    dropout: float
+    job: str
+    accuracy: Number
+    auc: Number
+
+
+class CandidateResults(Accuracy, Explanations, Twins):
+    """The fields of each check's summary. Those of a check that is not listed here are kept too."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    arch: str
+    depth: str | int
+    remedy: str
+    recipe: dict[str, bool | int | float | str]
+    preprocessing: dict[str, list[float]]
+    seeds: int
+    still_improving: bool
+    runs: list[RunResults]
+    probes: Probes | None
+    external: External | None
+    focus: dict[str, Focus]
+    boxes: Boxes | None
+    findings: dict[str, Finding] = {}  # noqa: RUF012
+
+
+Outcome = Literal["better", "no real difference", "too few seeds", "lower one still improving", "undefined"]
+
+
+class Comparison(Record):
+    """`difference` is higher less lower, so its value is never negative."""
+
+    measure: str
+    higher: str
+    lower: str
+    difference: Estimate
+    adjusted_p: Number
+    outcome: Outcome
+
+
+class Recommendation(Record):
+    """The `leader` is the best that nothing rules out. It is the `candidate` once nothing is unsettled."""
+
+    verdict: Verdict
+    candidate: str | None = None
+    leader: str | None = None
+    contenders: list[str]
+    reasons: list[str]
+    command: str | None = None
+    remedy_command: str | None = None
+
+
+class Rules(Record):
+    findings: dict[str, Rule]
+    margins: dict[str, float]
+    alpha: float
+
+
+class Leak(Record):
+    field: str
+    auc: Estimate
+
+
+class DataChecks(Record):
+    overlaps: dict[str, int]
+    leaks: list[Leak]
+    findings: dict[str, Finding]
+    rules: dict[str, Rule]
+
+
+class Counts(Record):
+    films: int
+    patients: int
+    per_class: list[int]
+    hash: str
+
+
+class Split(Record):
+    available: Counts
+    used: Counts
+
+
+class FilmsRead(Record):
+    classes: list[str]
+    positive: str | None
+    chest_films: bool
+    left_out: dict[str, int]
+    recoded: dict[str, int]
+    patient_rule: str = ""
+    films_without_patient: int
+    splits: dict[str, Split]
+
+
+class MasksUsed(Record):
+    source: str
+    faults: dict[str, int]
+    untreated: int  # training films that a remedy left as they were
+
+
+class StudyData(FilmsRead):
+    test_split_given: bool
+    explained_films: int
+    masks: MasksUsed | None
+
+
+class ExternalData(FilmsRead):
+    masks: str | None
+
+
+class Row(Record):
+    title: str = ""
+    cells: list[Cell]
+
+
+class Panel(Record):
+    rows: list[Row]
+
+
+class Case(Record):
+    label: str
+    film: Cell
+    maps: list[Cell]
+
+
+class Blinded(Record):
+    code: str
+    cases: list[Case]
+
+
+class QualityPoint(Record):
+    candidate: str
+    method: str
+    quality: Number
+    consistency: Number
+
+
+class Relation(Record):
+    points: list[QualityPoint]
+    correlation: Estimate
+
+
+class Results(Record):
+    """All that `check` stores."""
+
+    format: int = FORMAT
+    kind: str
+    checks: DataChecks
+    data: FilmsRead
+    gallery: dict[str, Panel] = {}  # noqa: RUF012
+    settings: dict[str, Any]
+    software: dict[str, str]
+    synthetic: bool = False
+    outdated: str = Field(default="", exclude=True)  # why an earlier release's verdicts no longer count
+
+
+class StudyResults(Results):
+    """Of a study or an audit."""
+
+    data: StudyData
+    recommendation: Recommendation
+    rules: Rules
+    candidates: list[CandidateResults]
+    comparisons: list[Comparison]
+    welch: list[dict[str, str | Number]]
+    quality_against_consistency: dict[str, Relation]
+    external_data: ExternalData | None
+    command: str
+    blinded: Blinded | None
+    reproduces: str | None
+    expected: dict[str, int | float] | None

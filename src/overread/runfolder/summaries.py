@@ -1,0 +1,177 @@
+"""What the checks measure of a candidate, as results.json stores it. A default is for older results."""
+
+from pydantic import BaseModel, ConfigDict
+
+from overread.measures.intervals import UNDEFINED, Estimate, Number
+
+Confusions = list[list[list[int]]]  # by seed, true class and called class
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="null")
+
+
+class OperatingPoint(Record):
+    thresholds: list[Number]
+    sensitivity: Estimate
+    specificity: Estimate
+    ppv: Estimate
+    npv: Estimate
+    confusion: Confusions = []
+
+
+class Subgroup(Record):
+    field: str
+    value: str
+    per_class: list[int]
+    auc: Estimate
+
+
+class Accuracy(Record):
+    accuracy: Estimate
+    auc: Estimate
+    pr_auc: Estimate
+    recall: dict[str, Estimate]
+    calibration_error: Estimate
+    confusion: Confusions
+    reliability: dict[str, list[Number]]
+    roc: list[list[list[float]]] | None
+    operating_point: OperatingPoint | None
+    subgroups: list[Subgroup]
+
+
+class Change(Record):
+    calls_changed: Estimate
+    probability_change: Estimate
+    auc: Estimate
+
+
+class ProbeDetail(Record):
+    films: int
+    couples: int = 0
+    regions: dict[str, Estimate]
+    auc: Estimate
+    lungs_only_auc: Estimate
+    lungs_removed_auc: Estimate
+    handling: dict[str, Change]
+
+
+class Probes(Record):
+    pairs: int
+    couples: int = 0
+    capped: bool = False  # whether the films would give more pairs
+    outside_share: Estimate
+    by_seed: list[Estimate]
+    detail: ProbeDetail | None
+
+
+class FocusMeans(Record):
+    """`flat`, `blob` and `other_film` hold the same three measures for maps that know nothing of the film."""
+
+    iolar: Estimate
+    lung_share: Estimate
+    lift: Estimate
+    flat: dict[str, Number]
+    blob: dict[str, Number]
+    other_film: dict[str, Number]
+    share_over_other_film: Estimate
+    median_iolar: Number
+
+
+class Focus(FocusMeans):
+    by_class: dict[str, FocusMeans]
+    maps: int
+    scored: int
+    patients: int = 0
+    empty_maps: int
+    infinite_iolar: int
+
+
+class BoxScore(Record):
+    own: Estimate
+    flat: Number
+    blob: Number
+    other_film: Number
+
+
+class Boxes(Record):
+    films: int
+    maps: int
+    scored: int
+    share: BoxScore
+    pointing: BoxScore
+
+
+class External(Accuracy):
+    films: int
+    patients: int = 0
+    odd_films_scored: int = 0
+    auc_drop: Estimate
+    rates: dict[str, Estimate] = {}
+    rate_drops: dict[str, Estimate] = {}
+    focus: Focus | None
+
+
+class Mean(Record):
+    mean: Number
+    maps: int
+
+
+class Residuals(Record):
+    median: Number
+    largest: Number
+
+
+Quality = dict[str, Mean | Residuals | None]  # by measure
+
+
+class MethodAgreement(Record):
+    first: str
+    second: str
+    rank_correlation: Estimate
+    other_film_rank_correlation: Estimate
+    ssim: Estimate
+    other_film_ssim: Estimate
+    top_overlap: Estimate
+    other_film_top_overlap: Estimate
+
+
+class Explanations(Record):
+    methods: list[str]
+    deep_shap_lacks: str  # the operation without a rule, where GradientSHAP stands in
+    quality: dict[str, Quality]
+    method_agreement: list[MethodAgreement]
+
+
+class TwinPair(Record):
+    first: str
+    second: str
+    films: int
+    accuracy: Number
+    separability: Number
+    p: Number
+
+
+class Consistency(Record):
+    variation: str
+    method: str
+    twins: int
+    films: int
+    films_drawn: int
+    patients: int = 0
+    consistency: Number
+    null_consistency: Number
+    published_consistency: Number
+    pairs: list[TwinPair]
+    rank_correlation: Estimate
+    other_film_rank_correlation: Number
+    ssim: Estimate
+    other_film_ssim: Number
+    top_overlap: Estimate
+    other_film_top_overlap: Number
+    agreement_beyond_chance: Estimate = UNDEFINED
+
+
+class Twins(Record):
+    consistency: list[Consistency]
+    svcca: dict[str, dict[str, list[Number]]]  # by variation and layer, and then by epoch

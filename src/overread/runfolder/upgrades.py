@@ -1,0 +1,27 @@
+"""Results that the first release stored, as today's report and gate read them. The file is not changed."""
+
+from typing import Any
+
+from overread.data.metadata import FEWEST_HOLDERS, FIELDS
+
+OUTDATED = (
+    "An earlier version judged these findings, by looser rules. Repeat the command that made this folder, "
+    "which trains nothing again."
+)
+
+
+def upgraded(results: dict[str, Any]) -> dict[str, Any]:
+    """Its verdict is withdrawn, and so is any rare value of the user's own columns."""
+    if "patient_rule" in results["data"]:
+        return results
+    for candidate in results.get("candidates", []):
+        for tested in filter(None, [candidate, candidate["external"]]):
+            tested["subgroups"] = [
+                each
+                for each in tested["subgroups"]
+                if each["field"] in FIELDS or sum(each["per_class"]) >= FEWEST_HOLDERS
+            ]
+    if (advice := results.get("recommendation")) and advice["candidate"]:
+        advice["reasons"].insert(0, f"The earlier rules chose {advice['candidate']}.")
+        advice |= {"verdict": "unsettled", "leader": advice["candidate"], "candidate": None, "command": None}
+    return results | {"outdated": OUTDATED}

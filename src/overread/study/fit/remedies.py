@@ -1,0 +1,49 @@
+"""The table of remedies: ways to train that are meant to leave a better model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import Tensor
+
+from overread.edits.swap import with_surroundings
+from overread.films.film_set import FilmSet
+from overread.models.catalogue import CONSENSUS_MEMBERS
+from overread.streams import stream
+
+if TYPE_CHECKING:
+    from overread.study.fit.views import Views
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Raise `version` whenever it would train another model."""
+
+    name: str
+    version: int = 1
+    needs_masks: bool = False
+    # Changes some training films' images before they are augmented. Each film has a key for its draws.
+    edit: Callable[["Views", FilmSet, Tensor, list[str]], Tensor] | None = None
+    penalised: bool = False  # whether the input's gradient outside the lungs joins the loss
+    members: int = 0  # plain runs whose logits it averages
+
+
+def amid_others(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
+    """A donor is drawn without regard to class, so the surroundings say nothing of the label."""
+    assert views.masks
+    usable = np.flatnonzero(views.masks.faults == "")
+    donors = views.training[[stream("donor", key).choice(usable) for key in keys]]
+    return with_surroundings(images, views.lungs(films), donors.images(views.device), views.lungs(donors))
+
+
+NO_REMEDY = Remedy("none")
+REMEDIES = {
+    each.name: each
+    for each in (
+        NO_REMEDY,
+        Remedy("swap", needs_masks=True, edit=amid_others),
+        Remedy("rrr", needs_masks=True, penalised=True),
+        Remedy("consensus", members=CONSENSUS_MEMBERS),
+    )
+}

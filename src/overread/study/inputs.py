@@ -1,0 +1,121 @@
+"""A command's films, from their sources to the exam that its candidates sit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from overread.data.metadata import shareable
+from overread.data.sources import list_films
+from overread.errors import InputError
+from overread.evidence.classifier import Candidate
+from overread.evidence.exam import Exam
+from overread.evidence.explainers import BASELINE_FILMS, explainer_named
+from overread.films.decoding import decoded, decoding, is_decoded
+from overread.films.external import external_films, list_external
+from overread.films.film_set import FilmSet
+from overread.films.masks import MaskSource
+from overread.films.settings import ExternalSettings
+from overread.films.splitting import Films, arrange
+from overread.models.weights import Provenance
+from overread.runfolder.folder import RunFolder
+from overread.study.fit.first_release import record_pixels
+from overread.study.spec import Spec
+
+
+@dataclass(frozen=True)
+class Sources:
+    data: Path
+    masks: Path | None = None
+    external: Path | None = None
+
+
+class Inputs:
+    """Making one lists the films and does every check that needs no long work. `seen` is for an audit."""
+
+    def __init__(
+        self, spec: Spec, sources: Sources, folder: RunFolder, seen: Provenance | None = None
+    ) -> None:
+        if sources.external is None and spec.external != ExternalSettings():
+            raise InputError(
+                "The [external] settings describe an external test set. Give it with --external."
+            )
+        for name in spec.explain.methods:
+            explainer_named(name, spec.explain)
+        self.spec, self.sources, self.folder, self.seen = spec, sources, folder, seen
+        self.store = folder.store(spec.bank_gigabytes * 1e9)
+        self.listed = list_films(sources.data, spec.data)
+        self.films = arrange(self.listed, spec.data, seen=seen)
+        self.listed_external = sources.external and list_external(
+            sources.external, spec.external, self.films.classes
+        )
+        self.external: Films | None = None
+        self.masks = MaskSource(self.films.source, sources.masks, spec.framing)
+        self.masks.require_any(self.films.test, "test")
+
+    @property
+    def decoding_bytes(self) -> float:
+        tasks = [
+            decoding(self.store, each, self.spec.framing)
+            for each in (self.listed, self.listed_external)
+            if each
+        ]
+        return sum(task.disk for task in tasks if not task.done)
+
+    def decode(self, dry_run: bool = False) -> None:
+        """Finds unreadable films and copies, which move the split. A dry run uses only what is stored."""
+        spec = self.spec
+        if not dry_run:
+            self.folder.require_room(self.decoding_bytes)
+            record_pixels(self.store)
+        if not dry_run or is_decoded(self.store, self.listed, spec.framing, spec.data.skip_unreadable):
+            readable, pixels_file = decoded(self.store, self.listed, spec.framing, spec.data.skip_unreadable)
+            self.films = arrange(readable, spec.data, pixels_file, self.seen)
+
+    def exam(self, candidates: list[Candidate], learned: FilmSet, dry_run: bool = False) -> Exam:
+        """`learned` holds the training films that the candidates saw, or may have."""
+        spec, films, elsewhere = self.spec, self.films, None
+        pool = films.train if len(films.train) else films.test  # an audit may have no other
+        references = pool.sample(
+            max(BASELINE_FILMS, spec.explain.backgrounds), spec.data.seed, balanced=False
+        )
+
+        def exam_on(tested: Films, source: MaskSource, spec: Spec, external: Exam | None = None) -> Exam:
+            metadata = shareable(tested.listing.table).loc[tested.test.table.index]
+            evidence = (
+                tested.test,
+                source.masks(tested.test, self.store),
+                films.validation,
+                references.without_patients(),
+                metadata,
+            )
+            return Exam(
+                self.store,
+                candidates,
+                *evidence,
+                spec.framing,
+                spec.probe,
+                spec.explain,
+                spec.data.seed,
+                external,
+            )
+
+        if self.listed_external:
+            used = films.set_of(pd.concat([learned.table, films.validation.table, films.test.table]))
+            self.external = external_films(
+                self.listed_external,
+                used,
+                self.seen,
+                spec.external,
+                spec.framing,
+                spec.data.seed,
+                self.store,
+                dry_run,
+            )
+            source = self.masks.for_other_films(self.external.source)
+            source.require_any(self.external.test, "external")
+            no_costly_maps = spec.model_copy(
+                update={"explain": spec.explain.model_copy(update={"films_per_class": 0})}
+            )
+            elsewhere = exam_on(self.external, source, no_costly_maps)
+        return exam_on(films, self.masks, spec, elsewhere)

@@ -1,0 +1,46 @@
+"""`overread study`: an examination that first makes its models."""
+
+import torch
+
+from overread.devices import choose_device
+from overread.errors import InputError
+from overread.evidence.classifier import WEIGHTS
+from overread.runfolder.folder import RunFolder
+from overread.runfolder.weights import publish_weights
+from overread.study.cluster import Cluster
+from overread.study.fit.classifiers import trained_candidates
+from overread.study.fit.grid import grid_of
+from overread.study.inputs import Inputs, Sources
+from overread.study.reproductions import require_comparable
+from overread.study.runner import Plan, announce, examine
+from overread.study.spec import ModelSettings, Spec
+
+
+def plan_study(
+    spec: Spec, sources: Sources, folder: RunFolder, cluster: Cluster | None = None, dry_run: bool = False
+) -> Plan:
+    """Checks the inputs, decodes the films, and says what the study will cost. A dry run writes nothing."""
+    if spec.model != ModelSettings():
+        raise InputError(
+            "The [model] settings describe a model to audit. A study makes its own, so remove them."
+        )
+    inputs = Inputs(spec, sources, folder)
+    grid = grid_of(spec, inputs.films.classes)
+    require_comparable(spec, inputs.films.classes, inputs.masks.exists)
+    if any(each.repeats[0].remedy.needs_masks for each in grid):
+        inputs.masks.require_any(inputs.films.train, "training")
+    device = torch.device(cluster.device) if cluster else choose_device(spec.device)
+
+    inputs.decode(dry_run)
+    candidates = trained_candidates(grid, inputs.films, inputs.masks, inputs.store, spec.data.seed, device)
+    trained = inputs.films.train[: max(len(each.first.origin.films or ()) for each in candidates)]
+    plan = Plan(inputs, inputs.exam(candidates, trained, dry_run), trained, cluster)
+    announce(plan)
+    return plan
+
+
+def run_study(plan: Plan, synthetic: bool = False) -> None:
+    results = examine(plan, synthetic)
+    weights = {model.name: model.task.folder / WEIGHTS for model in plan.exam.models if model.task}
+    publish_weights(plan.inputs.folder.weights, weights)
+    plan.inputs.folder.write_results(results)

@@ -1,0 +1,1 @@
+"""Findings to comparisons, the recommendation and the gate."""

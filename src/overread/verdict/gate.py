@@ -1,0 +1,39 @@
+"""What `--strict` stops a pipeline for."""
+
+from overread.runfolder.results import Finding, Results, Rule, StudyResults
+
+
+def failures(results: Results) -> list[str]:
+    return [
+        _line(owner, rule, finding) for owner, rule, finding in _judged(results) if finding.status == "fail"
+    ]
+
+
+def unsettled(results: Results) -> list[str]:
+    """The deciding findings that are inconclusive or could not run. In `check`, all findings decide."""
+    lines = [
+        _line(owner, rule, finding)
+        for owner, rule, finding in _judged(results)
+        if rule.is_unsettled(finding) or (results.kind == "check" and finding.status == "inconclusive")
+    ]
+    return [*lines, f"  {results.outdated}"] if results.outdated else lines
+
+
+def _judged(results: Results) -> list[tuple[str, Rule, Finding]]:
+    """The findings of the data, and of the leading candidate or, failing one, of all.
+
+    Every audited model counts, since its owner chose it.
+    """
+    judged = [("The data", results.checks.rules[key], each) for key, each in results.checks.findings.items()]
+    if isinstance(results, StudyResults):
+        for candidate in results.candidates:
+            if results.kind == "audit" or results.recommendation.leader in (None, candidate.name):
+                judged += [
+                    (candidate.name, results.rules.findings[key], each)
+                    for key, each in candidate.findings.items()
+                ]
+    return judged
+
+
+def _line(owner: str, rule: Rule, finding: Finding) -> str:
+    return " ".join(filter(None, [f"  {owner}: {rule.question}", finding.note, finding.to_settle]))
