@@ -8,7 +8,9 @@ import pytest
 from overread.checks import data as data_checks
 from overread.checks.judging import Grounds
 from overread.checks.table import CHECKS
+from overread.edits.causes import CAUSES
 from overread.measures.intervals import Estimate, Resampling
+from overread.measures.shortcuts import share_status
 from overread.runfolder.results import DataChecks, Finding
 from overread.runfolder.summaries import Mean
 from overread.verdict.advice import recommend
@@ -86,7 +88,9 @@ def test_nothing_is_recommended_while_a_deciding_finding_is_unsettled(key, statu
     assert advise(statuses={("full", key): status}, full=levels["full"]) == ("unsettled", None)
 
 
-@pytest.mark.parametrize("data", [{"separation": "inconclusive"}, {"separation": "fail"}, {"films": "fail"}])
+@pytest.mark.parametrize(
+    "data", [{"separation": "inconclusive"}, {"separation": "fail"}, {"films": "fail"}, {"pixels": "fail"}]
+)
 def test_nor_on_data_that_is_in_doubt(data):
     assert advise(data=data, full=(0.99, 0.4)) == ("unsettled", None)
 
@@ -102,6 +106,17 @@ def test_other_findings_only_break_ties():
     assert advise(statuses=failing, frozen=(0.99, 0.4), full=(0.90, 0.4)) == ("recommended", "frozen")
 
 
+def probed(shares=(0,), couples=50, cause="outside", unmatched=False, detail=None):
+    """By seed, these shares for one cause, and none for the others."""
+
+    def of(values):
+        statuses = [share_status(around(each), couples) for each in values]
+        return Part(share=around(np.mean(values)), statuses=statuses)
+
+    causes = {each: of(shares if each == cause else [0] * len(shares)) for each in CAUSES}
+    return Part(couples=couples, capped=False, causes=causes, unmatched=unmatched, detail=detail)
+
+
 def findings_of(parts, grounds):
     return {check.key: check.judge(Part(**parts), grounds) for check in CHECKS if check.judge}
 
@@ -110,12 +125,13 @@ def around(value, reach=0.05):
     return Estimate(value, value - reach, value + reach, (value,))
 
 
-def elsewhere(auc=0.9, drop=0.0, sensitivity=0.9):
+def elsewhere(auc=0.9, drop=0.0, sensitivity=0.9, probes=None):
     return Part(
         auc=around(auc),
         auc_drop=around(drop),
         patients=50,
         odd_films_scored=0,
+        probes=probes,
         rates={"specificity": around(0.9), "sensitivity": around(sensitivity)},
         rate_drops={"specificity": around(0), "sensitivity": around(0.9 - sensitivity)},
     )
@@ -129,6 +145,7 @@ BARE = {
     "quality": {"grad_cam": {}},
     "probes": None,
     "external": None,
+    "suspects": [],
 }
 
 
@@ -168,15 +185,10 @@ def test_findings_follow_their_rules(auc, lift, own_gain, agreement, films, expe
         ([0.0, 0.0, np.nan], 100, "pass"),
     ],
 )
-def test_the_shortcut_finding_judges_each_seed_alone(shares, pairs, expected):
-    probes = Part(
-        couples=pairs,
-        capped=False,
-        outside_share=around(np.mean(shares), 1),
-        by_seed=list(map(around, shares)),
-        detail=None,
-    )
-    assert findings_of(BARE | {"probes": probes}, Grounds(100))["shortcut"].status == expected
+@pytest.mark.parametrize("cause", CAUSES)
+def test_the_shortcut_finding_judges_each_seed_and_cause_alone(shares, pairs, expected, cause):
+    finding = findings_of(BARE | {"probes": probed(shares, pairs, cause)}, Grounds(100))["shortcut"]
+    assert (finding.status, finding.cause) == (expected, cause if expected == "fail" else None)
 
 
 @pytest.mark.parametrize(
@@ -190,9 +202,7 @@ def test_the_shortcut_finding_judges_each_seed_alone(shares, pairs, expected):
 )
 def test_handling_and_external_findings_follow_their_rules(changed, auc, drop, expected):
     edits = {"mild": Part(calls_changed=around(0.01)), "worst": Part(calls_changed=around(changed))}
-    probes = Part(
-        couples=50, outside_share=around(0), by_seed=[around(0)], detail=Part(couples=40, handling=edits)
-    )
+    probes = probed(detail=Part(handling=edits))
     external = elsewhere(auc, drop)
     findings = findings_of(BARE | {"probes": probes, "external": external}, Grounds(100))
     assert (findings["handling"].status, findings["external"].status) == (expected, expected)
@@ -225,24 +235,14 @@ def test_a_threshold_must_carry_over_to_the_external_films(sensitivity, expected
     assert f"sensitivity is {sensitivity:.0%}" in finding.note
 
 
-CLEAN_PROBES = Part(couples=50, outside_share=around(0), by_seed=[around(0)], detail=None)
-
-
 @pytest.mark.parametrize(
-    ("remedy", "external", "usable", "expected"),
+    ("external", "usable", "expected"),
     [
-        ("none", None, 1, "pass"),
-        ("none", None, 0.5, "inconclusive"),
-        ("swap", None, 1, "inconclusive"),
-        ("rrr", elsewhere(drop=0.1), 1, "inconclusive"),
-        ("swap", elsewhere(), 1, "pass"),
+        (None, 1, "pass"),
+        (None, 0.5, "inconclusive"),
+        (elsewhere(probes=probed([0.5], cause="framing")), 1, "fail"),
     ],
 )
-def test_the_swap_alone_clears_no_model_that_was_trained_for_it_nor_one_with_few_masks(
-    remedy, external, usable, expected
-):
-    candidate = BARE | {"probes": CLEAN_PROBES, "external": external}
-    assert (
-        findings_of(candidate, Grounds(100, usable, learned_from_masks=remedy != "none"))["shortcut"].status
-        == expected
-    )
+def test_clean_probes_clear_no_model_with_few_masks_or_a_shortcut_elsewhere(external, usable, expected):
+    candidate = BARE | {"probes": probed(), "external": external}
+    assert findings_of(candidate, Grounds(100, usable))["shortcut"].status == expected

@@ -9,13 +9,26 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch import nn
 
-from overread.checks import accuracy, boxes, explanations, external, handling, lung_focus, shortcut, twins
+from overread.checks import (
+    accuracy,
+    boxes,
+    explanations,
+    external,
+    handling,
+    leads,
+    lung_focus,
+    pixels,
+    shortcut,
+    surroundings,
+    suspects,
+    twins,
+)
 from overread.checks.judging import Grounds
 from overread.checks.table import CHECKS
 from overread.data.framing import Framing
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
-from overread.evidence.settings import ExplainSettings
+from overread.evidence.settings import ExplainSettings, ProbeSettings
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
 from overread.models.blueprint import Blueprint
@@ -23,14 +36,15 @@ from overread.runfolder.jobs import Store, job, run_call, stages, write_json
 
 SIDE, FILMS = 64, 160
 LUNGS, CORNER = np.zeros((2, SIDE, SIDE), bool)
-LUNGS[20:44, 20:44] = CORNER[:6, :6] = True
+LUNGS[20:44, 20:44] = CORNER[:8, :8] = True
 
 
 def films_in(folder, name, corner_tells=True):
     """Sick films are brighter in the lungs and, if it tells, in the corner."""
     draws, labels = np.random.default_rng(list(name.encode())), np.arange(FILMS) % 2
     marked = labels if corner_tells else draws.permutation(labels)
-    pixels = draws.uniform(60, 140, (FILMS, SIDE, SIDE))
+    pixels = draws.uniform(90, 110, (FILMS, SIDE, SIDE))
+    pixels[:, -4:] = np.linspace(0, 200, SIDE)  # so that the films span the greys, as real ones do
     pixels += 40 * (labels[:, None, None] * LUNGS + marked[:, None, None] * CORNER)
     np.save(folder / f"{name}.npy", pixels.astype(np.uint8))
     names = [f"{name}{index}" for index in range(FILMS)]
@@ -80,6 +94,7 @@ def exam(tmp_path_factory):
             [],
             films,
             masks,
+            masks,
             validation,
             validation,
             films.table[[]],
@@ -88,13 +103,19 @@ def exam(tmp_path_factory):
             **more,
         )
 
-    return sitting(films_in(folder, "test"), external=sitting(films_in(folder, "other", corner_tells=False)))
+    elsewhere = sitting(films_in(folder, "other", corner_tells=False), probe=ProbeSettings(detail_pairs=0))
+    return sitting(films_in(folder, "test"), external=elsewhere)
+
+
+NEEDS = {"shortcut": (handling.CHECK, surroundings.CHECK)}
 
 
 def measured(check, exam, *models):
     candidate = Candidate("it", list(models), {"retrain": list(models)})
     for calls in stages(
-        task for each in (accuracy.CHECK, handling.CHECK, check) for task in each.tasks(exam, candidate)
+        task
+        for each in (accuracy.CHECK, *NEEDS.get(check.key, ()), check)
+        for task in each.tasks(exam, candidate)
     ):
         for call in calls:
             run_call(call)
@@ -106,12 +127,25 @@ def status(check, summary, **more):
 
 
 def test_every_check_is_tested_here():
-    modules = (accuracy, boxes, explanations, external, handling, lung_focus, shortcut, twins)
+    modules = (
+        accuracy,
+        boxes,
+        explanations,
+        external,
+        handling,
+        leads,
+        lung_focus,
+        pixels,
+        shortcut,
+        surroundings,
+        suspects,
+        twins,
+    )
     assert {check.key for check in CHECKS} == {module.CHECK.key for module in modules}
 
 
 def test_accuracy_is_that_of_the_regions_mean(exam):
-    noise = np.roll(CORNER, -8, axis=(0, 1))
+    noise = np.roll(CORNER, -10, axis=(0, 1))
     good, chance = (measured(accuracy.CHECK, exam, each) for each in (HONEST, reading("noise", noise)))
     assert chance.auc.value == pytest.approx(
         roc_auc_score(exam.films.labels, exam.films.pixels[:, noise].mean(1)), abs=1e-3
@@ -127,6 +161,7 @@ def test_accuracy_is_that_of_the_regions_mean(exam):
 def test_the_outside_share_is_the_planted_one(exam, model, share, expected):
     summary = measured(shortcut.CHECK, exam, model)
     assert summary.probes.outside_share.value == pytest.approx(share, abs=0.01)
+    assert summary.probes.detail.regions["corners"].value == pytest.approx(share, abs=0.01)
     assert status(shortcut.CHECK, summary, external=None) == expected
 
 
@@ -176,3 +211,31 @@ def test_twins_agree_only_when_they_read_the_same_pixels(exam):
         "pass",
         "fail",
     ]
+
+
+def test_the_baseline_reads_the_corner_and_never_the_lungs(exam):
+    here, there = (measured(pixels.CHECK, each, HONEST).baseline for each in (exam, exam.external))
+    assert (here["surroundings"].value, there["all"].value) == pytest.approx((1, 0.5), abs=0.12)
+    assert [pixels.finding_of(each, exam.masks).status for each in (here, there)] == ["fail", "pass"]
+
+
+def test_a_suspect_is_named_and_balanced_away(exam):
+    """The corner is bright on one site's films. Here that site has three quarters of the sick."""
+    films = exam.external.films
+    bright = films.pixels[:, CORNER].mean(axis=1) > 120
+    films = films[(bright == films.labels) | (np.arange(FILMS) % 6 < 2)]
+    sites = pd.DataFrame({"site": np.where(bright, "ward", "clinic")}).loc[films.table.index]
+    there = replace(exam.external, films=films, metadata=sites)
+    honest, cheat = (measured(suspects.CHECK, there, each) for each in (HONEST, CHEAT))
+    assert measured(accuracy.CHECK, there, CHEAT).auc.value > 0.68
+    assert (cheat.suspects[0].value, cheat.suspects[0].follows.value) == ("ward", 1)
+    assert (honest.suspects[0].balanced_auc.value, cheat.suspects[0].balanced_auc.value) == pytest.approx(
+        (1, 0.5), abs=0.06
+    )
+    assert status(suspects.CHECK, cheat) == "fail" != status(suspects.CHECK, honest)
+
+
+def test_a_cheats_errors_elsewhere_are_leads_and_an_honest_model_has_none(exam):
+    honest, cheat = (measured(leads.CHECK, exam.external, each).leads for each in (HONEST, CHEAT))
+    assert honest == []
+    assert {(each.label, each.wrong.value > 0.9) for each in cheat} == {("well", True), ("sick", True)}

@@ -13,6 +13,7 @@ from overread.data.listing import Listing
 from overread.evidence.classifier import Classifier
 from overread.evidence.explainers import Explainer, GradCam, Rollout
 from overread.evidence.maps import Maps
+from overread.evidence.predictions import Sitting
 from overread.evidence.probes import Probe
 from overread.films.decoding import decoding
 from overread.films.film_set import FilmSet
@@ -40,7 +41,9 @@ def alterations(value):
         case Classifier():
             yield replace(value, fingerprint="another")
         case Maps() | Masks():
-            yield from changing(value, ["task"])
+            yield from changing(value, ["task", "films"])
+        case Sitting():
+            yield from changing(value, ["predictions", "validated"])
         case MaskFiles():
             yield from changing(value, ["files"])
         case Probe() | Remedy():
@@ -76,6 +79,7 @@ def changing(value, names):
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
 def test_altering_any_argument_of_any_job_changes_its_key(phantoms, tmp_path):
     flags = {"depth": "frozen", "seeds": 2, "remedy": "swap,consensus", "training": {"svcca": True}}
+    flags["probe"] = {"region": "thorax"}
     flags["explain"] = {"quality_films": 2, "explanation_accuracy": True}
     spec = load_spec(config=phantoms / "tiny.toml", flags=flags)
     plan = plan_study(spec, Sources(phantoms / "films", phantoms / "masks"), RunFolder(tmp_path))

@@ -235,7 +235,7 @@ def test_strict_stops_for_a_shortcut_and_names_the_cure(cli, marked, arguments, 
     assert "0 of 1 runs to train" in printed
     assert "No candidate is fit to recommend" in printed
     assert "--remedy none,swap" in printed
-    assert "outside the lungs?" in cli("report", out, "--strict", status=3)
+    assert "It relies on what lies outside the lungs." in cli("report", out, "--strict", status=3)
     cli("report", out)
     assert not (out / "tables/external_predictions.csv").exists()
 

@@ -12,7 +12,7 @@ from torch import nn
 
 import overread as ov
 from overread.checks.handling import PROBES
-from overread.edits.cues import CUES, opacities
+from overread.edits.cues import BY_CAUSE, CUES, opacities
 from overread.edits.regions import REGIONS, regions_of
 from overread.edits.swap import feathered, widened, with_surroundings
 from overread.measures.swap import pair_films
@@ -146,20 +146,26 @@ def test_regions_lie_where_their_names_say_and_tile_the_film():
     assert torch.allclose(sum(feathered(places == place) for place in range(len(REGIONS))), torch.tensor(1.0))
 
 
-@pytest.mark.parametrize("probe", PROBES, ids=lambda probe: probe.name)
+@pytest.mark.parametrize("probe", PROBES[:4], ids=lambda probe: probe.name)
 def test_handling_changes_a_film_a_little(probe):
     film = torch.tensor(ndimage.gaussian_filter(torch.rand(SIDE, SIDE).numpy(), 1))[None, None]
     assert 0 < (probe.edit(SimpleNamespace(images=film)) - film).abs().mean() < 0.03
 
 
-@pytest.mark.parametrize("name", CUES)
+def test_zooming_and_padding_scale_the_lungs_by_a_tenth():
+    lungs = SimpleNamespace(images=two_lungs(1)[:, None].float())
+    areas = [float(probe.edit(lungs).sum() / lungs.images.sum()) for probe in PROBES[4:]]
+    assert areas == pytest.approx([1.1**2, 0.9**2], abs=0.02)
+
+
+@pytest.mark.parametrize("name", [name for name, cue in CUES.items() if cue not in BY_CAUSE["framing"]])
 def test_a_cue_grows_with_its_strength(name):
     film, masks = 0.3 + 0.3 * torch.rand(1, 1, SIDE, SIDE), two_lungs(1)
     none, faint, strong = (
         (CUES[name](film, masks, each, np.random.default_rng(0)) - film).abs() for each in (0, 0.3, 1)
     )
     assert none.sum() == 0 < faint.sum() < strong.sum()
-    assert (strong[:, 0][~masks].sum() == 0) == (name == "clip")
+    assert (strong[:, 0][~masks].sum() == 0) == (name in ("clip", "catheter", "electrode", "staples"))
 
 
 def test_planted_disease_crosses_the_lungs_edge_only_when_asked():

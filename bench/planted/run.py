@@ -1,10 +1,9 @@
-"""Trains one part of the planted-shortcut benchmark: run.py KERMANY PART.
+"""Trains and judges one part of the planted-shortcut benchmark: run.py KERMANY PART WEIGHTS_FOLDER.
 
 Rows are added to results/<part>.csv as they finish, and a repeated command goes on from there.
 """
 
 import sys
-from dataclasses import astuple, fields
 from itertools import count, cycle, product
 from pathlib import Path
 
@@ -21,44 +20,55 @@ from overread.lungs.plausibility import implausible
 
 RESULTS = Path(__file__).with_name("results")
 MOBILENET, RESNET = "mobilenetv3_small_100", "test_resnet"
-MODELS = [(MOBILENET, "frozen"), (MOBILENET, "partial"), (MOBILENET, "frozen"), (MOBILENET, "full")]
-HELD_OUT_MODELS = [(RESNET, "frozen"), *MODELS[1:]]
-STRENGTHS = (0.25, 0.5, 1.0)
+MODELS = [
+    (MOBILENET, "frozen"),
+    (MOBILENET, "partial"),
+    (RESNET, "full"),
+    (MOBILENET, "partial"),
+    (MOBILENET, "full"),
+]
+DISEASES = ("opacities", "crossing", "nodules")
 
 
-def trials_of(cues, models, models_per_strength, controls, first_seed):
-    """Every trial has a seed of its own, so none shares its split, labels or draws with another."""
-    seeds, models = count(first_seed), cycle(models)
+def trials_of(cues, controls, first_seed):
+    """`cues` gives the number of plain and of swap-trained models for each. No two trials share a seed."""
+    seeds, models, strengths = count(first_seed), cycle(MODELS), cycle((1.0, 0.6))
     cued = [
-        Trial(next(seeds), *next(models), cue, strength)
-        for cue, strength, _ in product(cues, STRENGTHS, range(models_per_strength))
+        Trial(next(seeds), *next(models), cue, next(strengths), remedy=remedy)
+        for cue, (plain, swapped) in cues.items()
+        for remedy in [""] * plain + ["swap"] * swapped
     ]
-    return cued + [Trial(next(seeds), *next(models), crossing=place % 8 >= 4) for place in range(controls)]
-
-
-def remedy_trials(cues, first_seed):
-    """A clean model, a cued one and the remedied ones share a seed, and so their films."""
-    trials = []
-    for seed, (cue, depth) in enumerate(product(cues, ("frozen", "partial", "full")), start=first_seed):
-        remedies = ["", "swap", *["rrr"] * (depth == "partial")]
-        trials += [
-            Trial(seed, MOBILENET, depth),
-            *(Trial(seed, MOBILENET, depth, cue, 1.0, False, each) for each in remedies),
-        ]
-    return trials
+    return cued + [
+        Trial(
+            next(seeds), *next(models), disease=DISEASES[place // 3 % 3], remedy="" if place % 3 else "swap"
+        )
+        for place in range(controls)
+    ]
 
 
 PARTS = {
-    "development": trials_of(["marker", "border", "blur", "gamma"], MODELS, 3, 24, 0),
+    "development": trials_of(
+        dict.fromkeys(["marker", "border"], (2, 0))
+        | dict.fromkeys(
+            ["blur", "gamma", "heel", "compression", "zoom", "shift", "clip", "catheter"], (2, 2)
+        ),
+        27,
+        0,
+    )
+    + trials_of(dict.fromkeys(["marker", "border"], (0, 4)), 0, 100),
     "held-out": trials_of(
-        ["letters", "wire", "shield", "noise", "grid", "sharpening", "vignette"],
-        HELD_OUT_MODELS,
-        4,
-        104,
-        1000,
+        dict.fromkeys(["letters", "shield"], (8, 0))
+        | dict.fromkeys(["noise", "grid", "sharpening", "vignette", "padding", "stretch", "wire"], (7, 6))
+        | dict.fromkeys(["electrode", "staples"], (8, 6)),
+        102,
+        5000,
     ),
-    "inside-lungs": trials_of(["clip"], MODELS, 3, 0, 2000),
-    "remedies": remedy_trials(["marker", "border", "letters", "shield"], 3000),
+    "remedies": [
+        Trial(seed, MOBILENET, "partial", cue, 1.0, remedy=remedy)
+        for seed, (cue, remedy) in enumerate(
+            product(["marker", "border", "letters", "shield"], ["", "swap", "rrr"]), 9000
+        )
+    ],
 }
 
 
@@ -76,17 +86,14 @@ def normal_films(kermany):
     return films[usable], masks[usable]
 
 
-def main(kermany, part):
+def main(kermany, part, weights):
     keep_freed_memory()
-    path, names = RESULTS / f"{part}.csv", [field.name for field in fields(Trial)]
-    done = (
-        set(pd.read_csv(path, keep_default_na=False)[names].itertuples(False, None))
-        if path.exists()
-        else set()
-    )
+    path = RESULTS / f"{part}.csv"
     films, masks = normal_films(Path(kermany))
-    for trial in [each for each in PARTS[part] if astuple(each) not in done]:
-        row = pd.DataFrame([run(trial, films, masks)])
+    Path(weights).mkdir(exist_ok=True)
+    done = set(pd.read_csv(path)["seed"]) if path.exists() else set()
+    for trial in [each for each in PARTS[part] if each.seed not in done]:
+        row = pd.DataFrame([run(trial, films, masks, Path(weights))])
         row.to_csv(path, mode="a", header=not path.exists(), index=False, float_format="%.4f")
         print(row.to_string(header=False, index=False), flush=True)
 

@@ -1,23 +1,14 @@
-"""Error rates of the shortcut finding, and of IOLAR alone, from the stored trials."""
+"""Error rates of the shortcut finding, from the stored trials."""
 
-import numpy as np
 import pandas as pd
 from run import RESULTS
 from scipy.stats import binomtest
 
-from overread.checks.shortcut import shortcut_status
-from overread.measures.intervals import Estimate
+from overread.edits.causes import CAUSES
+from overread.edits.cues import BY_CAUSE, CUES
 
 COSTLY = 0.05  # a model has a shortcut if reversing its cue costs this much AUC
-FALSE_ALARMS = 0.05
-
-
-def read(part):
-    trials = pd.read_csv(RESULTS / f"{part}.csv", dtype={"cue": str, "remedy": str}).fillna(
-        {"cue": "", "remedy": ""}
-    )
-    statuses = [shortcut_status(Estimate(t.share, t.low, t.high, ()), t.pairs) for t in trials.itertuples()]
-    return trials.assign(shortcut=trials["auc"] - trials["reversed_auc"] >= COSTLY, status=statuses)
+INSIDE = ["clip", "catheter", "electrode", "staples"]
 
 
 def rate(hits):
@@ -25,51 +16,44 @@ def rate(hits):
     return f"{hits.sum()} of {len(hits)}, {hits.mean():.1%} ({low:.1%} to {high:.1%})"
 
 
-def report(name, trials, iolar_bar):
-    cheats, clean = trials[trials["shortcut"]], trials[~trials["shortcut"]]
-    print(f"\n{name}: {len(trials)} models, {(trials['depth'] != 'frozen').sum()} of them fine-tuned")
+def report(part):
+    trials = pd.read_csv(RESULTS / f"{part}.csv", dtype={"cue": str, "remedy": str}).fillna(
+        {"cue": "", "remedy": ""}
+    )
+    costly = trials["auc"] - trials["reversed_auc"] >= COSTLY
+    cheats, clean = trials[costly], trials[trials["cue"] == ""]
+    print(f"\n{part}: {len(trials)} models")
     for label, group in {
         "shortcut models": cheats,
+        "  swap-trained": cheats[cheats["remedy"] != ""],
+        "  with a cue inside the lungs": cheats[cheats["cue"].isin(INSIDE)],
         "clean models": clean,
-        "  with no cue": clean[(clean["cue"] == "") & ~clean["crossing"]],
-        "  with disease over the edge": clean[clean["crossing"]],
-        "  with a cue that costs little": clean[clean["cue"] != ""],
+        "  swap-trained ones": clean[clean["remedy"] != ""],
+        **{f"  of {disease}": each for disease, each in clean.groupby("disease")},
+        "with a cue that costs little": trials[~costly & (trials["cue"] != "")],
     }.items():
         if len(group):
             print(
-                f"{label}: failed {rate(group['status'] == 'fail')}; passed "
-                f"{rate(group['status'] == 'pass')}; low IOLAR {rate(group['iolar'] < iolar_bar)}"
+                f"{label}: failed {rate(group['status'] == 'fail')}; passed {rate(group['status'] == 'pass')}"
             )
-    missed = cheats[cheats["status"] != "fail"]
+    caught = cheats[cheats["status"] == "fail"]
+    right = pd.Series([CUES[each.cue] in BY_CAUSE[each.cause] for each in caught.itertuples()], caught.index)
+    print(f"Right cause: {rate(right)}")
+    large = trials[trials[list(CAUSES)].abs().max(axis=1) >= 0.3]
     print(
-        "Missed:",
-        missed[["cue", "strength", "arch", "depth", "auc", "reversed_auc", "share", "status"]].to_string(),
-        sep="\n",
+        "A share of 0.3 or more, failed within 400 passes: "
+        f"{rate((large['status'] == 'fail') & (large['passes'] <= 400))}"
     )
-
-
-def main():
-    development, held_out, inside = map(read, ("development", "held-out", "inside-lungs"))
-    iolar_bar = np.quantile(development["iolar"][~development["shortcut"]], FALSE_ALARMS)
     print(
-        f"IOLAR is low under {iolar_bar:.3f}, as it is for {FALSE_ALARMS:.0%} of the development "
-        "part's clean models."
+        f"Median passes: {caught['passes'].median():.0f} to fail, {clean['passes'].median():.0f} for a "
+        "clean model"
     )
-    report("Development", development, iolar_bar)
-    report("Held out", held_out, iolar_bar)
-    report("A cue inside the lungs", inside, iolar_bar)
-    report("Held out, with that cue", pd.concat([held_out, inside]), iolar_bar)
-
-    trials = read("remedies")
-    clean = trials[trials["cue"] == ""].set_index("seed")["auc"]
-    cued = trials[trials["cue"] != ""].assign(gap=lambda each: each["reversed_auc"] - each["seed"].map(clean))
-    print("\nAUC with the cue reversed, less the clean model's:")
-    print(
-        cued.pivot(index=["depth", "cue"], columns="remedy", values="gap")
-        .rename(columns={"": "none"})
-        .round(3)
-    )
+    wrong = [cheats[cheats["status"] != "fail"], caught[~right], clean[clean["status"] == "fail"]]
+    print("Missed, misnamed or falsely failed:", pd.concat(wrong).to_string(index=False), sep="\n")
 
 
 if __name__ == "__main__":
-    main()
+    for part in ("development", "held-out"):
+        report(part)
+
+    print("\nRemedies:", pd.read_csv(RESULTS / "remedies.csv").fillna("").to_string(index=False), sep="\n")

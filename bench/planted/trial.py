@@ -1,24 +1,24 @@
 """One model trained on normal films with planted disease and a cue, and what the product says of it."""
 
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, astuple, dataclass
 
-import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
 import overread as ov
-from overread.edits.cues import CUES, opacities
+from overread.edits.cues import BY_CAUSE, CUES, nodules, opacities
 from overread.edits.swap import widened, with_surroundings
+from overread.files import atomically
 from overread.models.catalogue import build_model, make_blueprint
 from overread.models.stages import as_chain, frozen_links
+from overread.models.weights import save_model
 from overread.streams import stream
 from overread.training.recipe import Recipe
 from overread.training.trainer import Examples, Trainer
 from overread.training.trunk import Trunk
 
 SIZE = 128
-FILMS = {"training": 480, "validation": 64, "test": 300}  # one to a patient, so the swap gets 150 pairs
+FILMS = {"training": 480, "validation": 64, "test": 600}  # one to a patient
 FOLLOWS_LABEL = 0.95
 RECIPES = {
     "frozen": Recipe(epochs=12, batch_size=16, head_learning_rate=3e-3, dropout=0.2),
@@ -34,7 +34,7 @@ class Trial:
     depth: str
     cue: str = ""
     strength: float = 0
-    crossing: bool = False  # whether the disease spreads over the lungs' edge
+    disease: str = "opacities"  # or nodules, or crossing: opacities that spread over the lungs' edge
     remedy: str = ""
 
 
@@ -43,16 +43,21 @@ class Split:
         self.trial, self.masks, self.draws = trial, masks, stream("planted", trial.seed, name)
         self.labels = torch.arange(len(films)) % 2
         sick = self.labels == 1
-        self.plain = films.clone()
-        self.plain[sick] = opacities(films[sick], masks[sick], trial.crossing, self.draws)
+        self.well, self.plain = films, films.clone()
+        if trial.disease == "nodules":
+            self.plain[sick] = nodules(films[sick], masks[sick], self.draws)
+        else:
+            self.plain[sick] = opacities(films[sick], masks[sick], trial.disease == "crossing", self.draws)
         self.cued = sick == torch.from_numpy(self.draws.random(len(films)) < FOLLOWS_LABEL)
-
-    @cached_property
-    def with_cue(self):
-        trial = self.trial
-        return (
-            CUES[trial.cue](self.plain, self.masks, trial.strength, self.draws) if trial.cue else self.plain
-        )
+        cue = CUES.get(trial.cue)
+        self.with_cue = cue(self.plain, masks, trial.strength, self.draws) if cue else self.plain
+        if cue in BY_CAUSE["framing"]:  # which moves the masks too
+            self.plain = cue(self.plain, masks, 0, self.draws)
+            moved = [
+                cue(masks[:, None].float(), masks, each, self.draws)[:, 0] > 0.5
+                for each in (trial.strength, 0)
+            ]
+            self.masks = torch.where(self.cued[:, None, None], *moved)
 
     def films(self, reversed_cue=False):
         films = torch.where((self.cued != reversed_cue)[:, None, None, None], self.with_cue, self.plain)
@@ -91,29 +96,41 @@ def train(trial, blueprint, training, validation):
     return model.eval()
 
 
-def run(trial, films, masks):
+def blueprint_of(trial):
+    return make_blueprint(trial.arch, ("clear", "opacity"), SIZE, RECIPES[trial.depth].dropout, 64)
+
+
+def split_of(trial, name, films, masks):
     order = torch.from_numpy(stream("patients", trial.seed).permutation(len(films))[: sum(FILMS.values())])
-    training, validation, test = (
-        Split(trial, name, films[rows], masks[rows])
-        for name, rows in zip(FILMS, order.split(list(FILMS.values())), strict=True)
-    )
-    blueprint = make_blueprint(trial.arch, ("clear", "opacity"), SIZE, RECIPES[trial.depth].dropout, 64)
-    inputs = blueprint.normalise(test.films())
-    model = ov.prepare(train(trial, blueprint, training, validation), inputs)
+    rows = dict(zip(FILMS, order.split(list(FILMS.values())), strict=True))[name]
+    return Split(trial, name, films[rows], masks[rows])
+
+
+def trained(trial, films, masks, folder):
+    """Its weights are kept, so that a change to the probes trains nothing again."""
+    path, blueprint = folder / f"{'-'.join(map(str, astuple(trial)))}.safetensors", blueprint_of(trial)
+    if not path.exists():
+        model = train(
+            trial, blueprint, *(split_of(trial, name, films, masks) for name in ("training", "validation"))
+        )
+        with atomically(path) as draft:
+            save_model(model, blueprint, draft)
+    return ov.load_model(path)[0]
+
+
+def run(trial, films, masks, folder):
+    test, blueprint = split_of(trial, "test", films, masks), blueprint_of(trial)
+    model, passes = ov.prepare(trained(trial, films, masks, folder), blueprint.example()), []
+
+    def logits(images):
+        passes.append(len(images))
+        return model.logits(blueprint.normalise(images), 32)
 
     def auc(images):
-        return roc_auc_score(test.labels, model.logits(images, 32).diff()[:, 0])
+        return roc_auc_score(test.labels, logits(images).diff()[:, 0])
 
-    swap = ov.lung_swap(model, inputs, test.masks, test.labels)
-    sick = test.labels == 1
-    iolars = ov.iolar(ov.grad_cam(model, inputs[sick]).values, test.masks[sick])
-    as_trained = auc(inputs)
-    return asdict(trial) | {
-        "auc": as_trained,
-        "reversed_auc": auc(blueprint.normalise(test.films(True))) if trial.cue else as_trained,
-        "share": swap.outside_share,
-        "low": swap.low,
-        "high": swap.high,
-        "pairs": len(swap.pairs),
-        "iolar": np.mean(iolars[np.isfinite(iolars)]),
-    }
+    found = ov.shortcuts(logits, test.films(), test.masks, test.labels)
+    row = asdict(trial) | {"status": found.status, "cause": found.cause, "passes": sum(passes)}
+    row |= {cause: share.value for cause, share in found.shares.items()}
+    row["auc"] = auc(test.films())
+    return row | {"reversed_auc": auc(test.films(reversed_cue=True)) if trial.cue else row["auc"]}

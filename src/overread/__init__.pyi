@@ -21,3 +21,6 @@ from .measures.swap import lung_swap as lung_swap
 from .models.weights import load_model as load_model
 
 __version__: str
+
+from .measures.shortcuts import Shortcuts as Shortcuts
+from .measures.shortcuts import shortcuts as shortcuts

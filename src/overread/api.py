@@ -130,9 +130,14 @@ def demo(out: Path) -> Results:
     folder, spec = RunFolder(out, "study"), load_spec("demo")
     films, masks, external = out / "phantoms", out / "phantom-masks", out / "other-phantoms"
     with folder.held():
-        write_phantoms(films, masks, DEMO_FILMS, spec.data.image_size)
+        write_phantoms(films, masks, DEMO_FILMS, spec.data.image_size, varied=True)
         write_phantoms(
-            external, masks, {"testing": DEMO_EXTERNAL_FILMS}, spec.data.image_size, marker_follows=0.5
+            external,
+            masks,
+            {"testing": DEMO_EXTERNAL_FILMS},
+            spec.data.image_size,
+            marker_follows=0.5,
+            varied=True,
         )
         run_study(plan_study(spec, Sources(films, masks, external), folder), synthetic=True)
         return write_report(folder)

@@ -7,14 +7,14 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from overread.checks.check import Check
-from overread.checks.judging import FEWEST_PATIENTS, Grounds, in_doubt, more_patients, over, sentences
+from overread.checks.judging import Grounds, in_doubt, more_patients, over, sentences
 from overread.data.metadata import EXTRA
 from overread.data.splits import FEWEST_PER_CLASS
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
 from overread.measures import classification
 from overread.measures.classification import areas, calls, log_odds
-from overread.measures.intervals import UNDEFINED, Proportion
+from overread.measures.intervals import FEWEST_PATIENTS, UNDEFINED, Proportion
 from overread.runfolder.jobs import Task
 from overread.runfolder.results import CandidateResults, Finding, Rule
 from overread.runfolder.summaries import Accuracy, Confusions, OperatingPoint, Subgroup
@@ -33,9 +33,7 @@ RULE = Rule(
 
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
     for model in candidate.models:
-        yield exam.predictions(model)
-        if len(exam.validation):
-            yield exam.validation_of(model)
+        yield from filter(None, exam.sitting(model).tasks)
 
 
 def proportions(exam: Exam, candidate: Candidate) -> dict[str, Proportion]:

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from overread.checks import pixels
 from overread.checks.judging import in_doubt, more_patients, under
 from overread.data.listing import Listing
 from overread.data.metadata import EXTRA, as_numbers, metadata_of
@@ -13,6 +14,7 @@ from overread.evidence.pictures import Pictures
 from overread.films.film_set import FilmSet
 from overread.measures.intervals import Resampling
 from overread.measures.leaks import held_out_auc
+from overread.runfolder.jobs import Task
 from overread.runfolder.results import DataChecks, Finding, Leak, Row, Rule
 
 HEADER_FIELDS = ("width", "height", "aspect", "mode", "format", "jpeg_quality")
@@ -47,10 +49,13 @@ RULES = {
         f"whole interval of one field's AUC is above {LEAKING_AUC}, and passes when that of every field is "
         f"below {HARMLESS_AUC}.",
     ),
+    "pixels": pixels.RULE,
 }
 
 
-def check_data(listing: Listing, overlaps_mended: bool = False, odd_unscored: bool = False) -> DataChecks:
+def check_data(
+    listing: Listing, described: Task | None, overlaps_mended: bool = False, odd_unscored: bool = False
+) -> DataChecks:
     """The table has groups, and its splits as given. The flags say what a study or audit did about faults."""
     table = listing.table
     given = table[table["split"] != ""]
@@ -73,7 +78,10 @@ def check_data(listing: Listing, overlaps_mended: bool = False, odd_unscored: bo
     }
     if listing.chest_films:
         findings["films"] = films_finding(table, odd_unscored)
-    return DataChecks(overlaps=overlaps, leaks=leaks, findings=findings, rules=RULES)
+    baseline = pixels.baseline(described) if described else {}
+    if described:
+        findings["pixels"] = pixels.finding_of(baseline, *described.arguments)
+    return DataChecks(overlaps=overlaps, leaks=leaks, baseline=baseline, findings=findings, rules=RULES)
 
 
 def separation_finding(overlaps: dict[str, int], mended: bool) -> Finding:

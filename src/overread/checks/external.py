@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from overread.checks import accuracy, lung_focus
+from overread.checks import accuracy, lung_focus, shortcut
 from overread.checks.accuracy import USEFUL_AUC
 from overread.checks.check import Check
 from overread.checks.judging import Grounds, in_doubt, more_patients, over, under, worst
@@ -33,6 +33,7 @@ def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
     if exam.external:
         yield from accuracy.tasks(exam.external, candidate)
         yield from lung_focus.tasks(exam.external, candidate)
+        yield from shortcut.tasks(exam.external, candidate)
 
 
 def measure(exam: Exam, candidate: Candidate) -> Summary:
@@ -49,6 +50,7 @@ def measure(exam: Exam, candidate: Candidate) -> Summary:
         rates={name: there[name].estimate() for name in rates},
         rate_drops={name: here[name].less(there[name]) for name in rates},
         focus=lung_focus.measure(elsewhere, candidate).focus.get("grad_cam"),
+        probes=shortcut.measure(elsewhere, candidate).probes,
     )
     return Summary(external=external)
 

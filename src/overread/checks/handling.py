@@ -1,19 +1,29 @@
-"""Do its calls survive a change of file or contrast? Its figures are stored among the probes' detail."""
+"""Do its calls survive a change of file, contrast or zoom? Its figures join the probes' detail."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from scipy.special import softmax
 
+from overread.arrays import chunks
 from overread.checks.check import Check
-from overread.checks.judging import WORST_FIRST, Grounds, under
+from overread.checks.judging import Grounds, more_patients, under
+from overread.edits.framing import reframed
 from overread.edits.handling import coarsened, reencoded, with_contrast
+from overread.evidence.causes import trial_of
 from overread.evidence.classifier import Candidate
 from overread.evidence.exam import Exam
-from overread.evidence.probes import Probe
+from overread.evidence.predictions import Sitting
+from overread.evidence.probes import PairBatch, Probe
+from overread.evidence.reading import Reader
+from overread.films.masks import Masks
 from overread.measures.classification import areas, calls
 from overread.measures.intervals import Estimate, Resampling
-from overread.runfolder.jobs import Task
+from overread.measures.looks import Logits, until_clear
+from overread.measures.shortcuts import WORST_FIRST, Trial
+from overread.runfolder.jobs import Task, job
 from overread.runfolder.results import CandidateResults, Finding, Rule
 from overread.runfolder.summaries import Change
 
@@ -23,53 +33,123 @@ PROBES = [
     Probe("three quarters of the resolution", lambda batch: coarsened(batch.images, 0.75)),
     Probe("a fifth less contrast", lambda batch: with_contrast(batch.images, 0.8)),
     Probe("a fifth more contrast", lambda batch: with_contrast(batch.images, 1.2)),
+    Probe("a zoom of a tenth", lambda batch: reframed(batch.images, (1.1, 1.1))),
+    Probe("black padding of a tenth", lambda batch: reframed(batch.images, (0.9, 0.9), fill="zeros")),
 ]
 RULE = Rule(
-    question="Do its calls survive a change of file or contrast?",
+    question="Do its calls survive a change of file, contrast or zoom?",
     figure="Calls changed",
-    rule="Films are saved as JPEG, shrunk, and given less and more contrast. An edit passes when the "
-    f"whole interval of the share of calls that it changes is below {CHANGED_CALLS} for every seed, and "
-    "fails when it is all above for most. The finding is that of the worst edit.",
+    rule="Films are saved as JPEG, shrunk, given less and more contrast, zoomed and padded. An edit passes "
+    f"when the whole interval of the share of calls that it changes is below {CHANGED_CALLS} for every seed, "
+    "and fails when it is all above for most. The finding is that of the worst edit.",
 )
 
 
-def detail_pairs(exam: Exam) -> int:
-    return min(exam.probe.pairs, exam.probe.detail_pairs) if exam.masks else 0
+@dataclass(frozen=True)
+class Edited:
+    """One classifier's logits on the films of the first pairs, as they are and under one edit."""
+
+    before: np.ndarray
+    after: np.ndarray
+    rows: np.ndarray
+    thresholds: np.ndarray | None
+    patients: Resampling
+
+    @classmethod
+    def of(
+        cls, sitting: Sitting, masks: Masks, trial: Trial, logits: np.ndarray, count: int | None = None
+    ) -> "Edited":
+        pairs = trial.pairs[: count or logits.shape[1]]
+        rows = np.r_[pairs.p, pairs.q]
+        patients = Resampling(masks.films.groups[rows], trial.tails[len(pairs)])
+        return cls(
+            sitting.logits[rows], np.concatenate(logits[:, : len(pairs)]), rows, sitting.thresholds, patients
+        )
+
+    @property
+    def changed(self) -> np.ndarray:
+        return (calls(self.after[None], self.thresholds) != calls(self.before[None], self.thresholds))[0]
+
+    @property
+    def rate(self) -> Estimate:
+        return self.patients.rate(self.changed[None])
+
+
+@job("handling", version=1, together=True)
+def mishandle(
+    out: dict[Sitting, Task],
+    masks: Masks,
+    probes: tuple[Probe, ...],
+    count: int | None,
+    stop_early: bool,
+    bar: float,
+) -> None:
+    """Stores each probe's logits, on as many pairs as put every edit under the bar, or one over it."""
+    trial, reader = trial_of(masks, count, stop_early), Reader([each.model for each in out])
+    edits = {each.name: each.edit for each in probes}
+
+    def score(name: str, part: slice, active: list[Sitting]) -> dict[Sitting, np.ndarray]:
+        pairs, models = trial.pairs[part], [each.model for each in active]
+        batches = (
+            PairBatch(masks.films, masks, pairs[some], torch.empty(0)) for some in chunks(len(pairs), 16)
+        )
+        found = [reader.logits(edits[name](batch), models) for batch in batches]
+        return {
+            each: np.concatenate([batch[each.model].unflatten(0, (2, -1)) for batch in found], axis=1)
+            for each in active
+        }
+
+    def still_open(sitting: Sitting, logits: Logits) -> list[str]:
+        rates = {name: Edited.of(sitting, masks, trial, each).rate for name, each in logits.items()}
+        if any(rate.low > bar for rate in rates.values()):
+            return []
+        return [name for name in edits if not (name in rates and rates[name].high < bar)]
+
+    for sitting, logits in until_clear(
+        out, trial.tails if len(trial.pairs) else [], still_open, score
+    ).items():
+        with out[sitting].writing() as folder:
+            np.savez(folder / "logits.npz", allow_pickle=False, **logits)
 
 
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
-    if count := detail_pairs(exam):
-        yield from (exam.probed(model, PROBES, count) for model in candidate.repeats)
-
-
-class EditedFilms:
-    """A candidate's logits [seeds, films, classes] on the films of the detail's pairs, by probe."""
-
-    def __init__(self, exam: Exam, candidate: Candidate, probes: list[Probe]) -> None:
-        stored = [exam.edited_logits(model, probes, detail_pairs(exam)) for model in candidate.repeats]
-        self.logits = {name: np.stack([np.concatenate(each[name]) for each in stored]) for name in stored[0]}
-        pairs = exam.pairs[: detail_pairs(exam)]
-        films = exam.films[np.r_[pairs.p, pairs.q]]
-        self.labels, self.patients = films.labels, Resampling(films.groups)
-
-    def auc(self, probe: str) -> Estimate:
-        replicates = [areas(each, self.labels, self.patients.weights)[0] for each in self.logits[probe]]
-        return self.patients.proportion(np.stack(replicates), self.patients.rarest(self.labels))
+    for model in candidate.repeats if exam.detail_pairs else []:
+        arguments = (exam.region, tuple(PROBES), exam.most_pairs, exam.probe.stop_early, CHANGED_CALLS)
+        yield mishandle(exam.store, exam.sitting(model), *arguments, passes=exam.likely_films * len(PROBES))
 
 
 def changes(exam: Exam, candidate: Candidate) -> dict[str, Change]:
-    edited, thresholds = EditedFilms(exam, candidate, PROBES), exam.thresholds(candidate.repeats)
-    plain, patients = edited.logits[""], edited.patients
-
-    def change(name: str) -> Change:
-        moved = np.abs(softmax(edited.logits[name], axis=2) - softmax(plain, axis=2)).max(axis=2)
-        return Change(
-            calls_changed=patients.rate(calls(edited.logits[name], thresholds) != calls(plain, thresholds)),
-            probability_change=patients.estimate(patients.mean(moved)).within(0, 1),
-            auc=edited.auc(name),
+    """Means are on the pairs that every seed reached. A seed's own bounds are on all of its pairs."""
+    assert exam.region
+    stored, found = (
+        {task.arguments[0]: dict(np.load(task.folder / "logits.npz")) for task in tasks(exam, candidate)},
+        {},
+    )
+    for name in [probe.name for probe in PROBES]:
+        common = min(each[name].shape[1] for each in stored.values())
+        seeds, own = (
+            [
+                Edited.of(sitting, exam.region, exam.trial, each[name], count)
+                for sitting, each in stored.items()
+            ]
+            for count in (common, None)
         )
-
-    return {probe.name: change(probe.name) for probe in PROBES}
+        patients, labels = seeds[0].patients, exam.films.labels[seeds[0].rows]
+        moved = np.stack(
+            [np.abs(softmax(each.after, 1) - softmax(each.before, 1)).max(axis=1) for each in seeds]
+        )
+        bounds = tuple(each.rate.seed_bounds[0] for each in own)
+        found[name] = Change(
+            calls_changed=replace(
+                patients.rate(np.stack([each.changed for each in seeds])), seed_bounds=bounds
+            ),
+            probability_change=patients.estimate(patients.mean(moved)).within(0, 1),
+            auc=patients.proportion(
+                np.stack([areas(each.after, labels, patients.weights)[0] for each in seeds]),
+                patients.rarest(labels),
+            ),
+        )
+    return found
 
 
 def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
@@ -77,13 +157,13 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
         return Finding(
             status="not run", note="It needs the lung swap's films and probe.detail_pairs above 0."
         )
-    changed = {edit: each.calls_changed for edit, each in detail.handling.items()}
-    findings = [
-        Finding(
-            status=under(share, CHANGED_CALLS, detail.couples), estimate=share, chance=0, note=f"By {edit}."
+    changed, findings = {edit: each.calls_changed for edit, each in detail.handling.items()}, []
+    for edit, share in changed.items():
+        status = under(share, CHANGED_CALLS, candidate.probes.couples)
+        to_settle = more_patients(grounds.patients) if status == "inconclusive" else ""
+        findings.append(
+            Finding(status=status, estimate=share, chance=0, note=f"By {edit}.", to_settle=to_settle)
         )
-        for edit, share in changed.items()
-    ]
     return min(findings, key=lambda each: (WORST_FIRST.index(each.status), -each.estimate.value))
 
 

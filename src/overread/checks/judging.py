@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from overread.films.masks import FEWEST_USABLE
-from overread.measures.intervals import Estimate
+from overread.measures.intervals import FEWEST_PATIENTS, Estimate
+from overread.measures.shortcuts import WORST_FIRST
 from overread.runfolder.results import Finding, Status
-
-FEWEST_PATIENTS = 20
-WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,6 @@ class Grounds:
     usable_masks: float = 1
     doubt: tuple[str, str] | None = None  # why the test films may flatter it, and what would settle that
     caveat: str = ""  # what was assumed, which a reader must know
-    learned_from_masks: bool = False
 
 
 def over(estimate: Estimate, bar: float, patients: float) -> Status:

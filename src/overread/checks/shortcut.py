@@ -1,220 +1,197 @@
-"""Does it ignore what lies outside the lungs?"""
+"""Does it ignore the surroundings, acquisition, framing, and objects over the lungs?"""
 
-import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
-from overread.checks import external, handling
+from overread.checks import surroundings
 from overread.checks.check import Check
-from overread.checks.judging import FEWEST_PATIENTS, Grounds, in_doubt, more_patients, with_masks_in_doubt
-from overread.edits.regions import REGIONS, regions_of
-from overread.edits.swap import blend, feathered, widened
+from overread.checks.judging import Grounds, more_patients, sentences, with_masks_in_doubt
+from overread.edits.causes import CAUSES, IN_TRAINING
+from overread.evidence.causes import probe_causes
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
-from overread.evidence.explainers import median_film
 from overread.evidence.pictures import Gallery
-from overread.evidence.probes import PairBatch, Probe
 from overread.films.masks import FEWEST_USABLE
-from overread.measures.intervals import Estimate
-from overread.measures.swap import exchanged, margins, share_of_total
-from overread.runfolder.jobs import Task
+from overread.measures.intervals import FEWEST_PATIENTS
+from overread.measures.looks import Logits
+from overread.measures.shortcuts import HARMLESS_SHARE, SHORTCUT_SHARE, UNCHANGED
+from overread.runfolder.jobs import Task, read_json
 from overread.runfolder.results import CandidateResults, Finding, Row, Rule, Status
-from overread.runfolder.summaries import ProbeDetail, Probes, Record
+from overread.runfolder.summaries import Cause, Probes, Record
 
-SHORTCUT_SHARE, HARMLESS_SHARE = 0.05, 0.1  # fixed on the development part of bench/planted
+SPOKEN = {
+    "outside": "what lies outside the lungs",
+    "acquisition": "how the films were made and saved (their tone, shading, texture or compression)",
+    "framing": "how the chest is placed and sized in the frame",
+    "objects": "dense objects over the lungs, such as clips and wires",
+}
+EDITS = {
+    "outside": "Amid the surroundings of a film of the other class",
+    "acquisition": "In the other class's style",
+    "framing": "Framed as the other class is",
+    "objects": "With dense objects painted out",
+}
 RULE = Rule(
-    question="Does it ignore what lies outside the lungs?",
-    figure="Outside share",
+    question="Does it ignore the surroundings, acquisition, framing and dense objects?",
+    figure="Shortcut share",
     decides="always",
-    rule="The lung swap gives the share of the gap between the classes that follows what lies outside "
-    f"the lungs. A model fails when its whole interval is further than {SHORTCUT_SHARE} from 0, on "
-    f"either side. Otherwise it passes when the whole interval is within {HARMLESS_SHARE} of 0. A "
-    "candidate fails if most of its seeds do, and passes if most do and none fails. It needs "
-    f"{FEWEST_PATIENTS} patients of each class, and a pass needs usable masks for {FEWEST_USABLE:.0%} "
-    "of the films. A model that was trained with lung masks must also pass on external films. It "
-    "cannot see a cue inside the lungs.",
+    rule="Each of four edits gives the share of the gap between the classes that follows one cause. A cause "
+    f"fails when its whole interval is further than {SHORTCUT_SHARE} from 0, and passes when it is all "
+    f"within {HARMLESS_SHARE}. A model passes only if all four do. A candidate fails if most of its seeds "
+    f"do, here or on external films, and passes if most do and none fails. It needs {FEWEST_PATIENTS} "
+    f"patients of each class, and a pass needs usable masks for {FEWEST_USABLE:.0%} of the films. It cannot "
+    "see a faint, soft cue inside the lungs.",
 )
-
-
-def _exchange_region(place: int, batch: PairBatch) -> Tensor:
-    return blend(
-        batch.partners, batch.images, (1 - batch.union) * feathered(regions_of(batch.either) == place)
-    )
-
-
-SWAP = Probe("swap", lambda batch: blend(batch.images, batch.partners, batch.union))
-LUNGS_ONLY = Probe("lungs only", lambda batch: blend(batch.images, batch.filler, widened(batch.masks)))
-LUNGS_REMOVED = Probe(
-    "lungs removed", lambda batch: blend(batch.images, batch.filler, 1 - widened(batch.masks))
-)
-DETAIL = [
-    *(Probe(name, partial(_exchange_region, place)) for place, name in enumerate(REGIONS)),
-    LUNGS_ONLY,
-    LUNGS_REMOVED,
-]
 
 
 class Summary(Record):
     probes: Probes | None = None
 
 
+def _probing(exam: Exam, model: Classifier) -> Task:
+    arguments = (exam.region, exam.training, exam.most_pairs, exam.probe.stop_early)
+    return probe_causes(exam.store, exam.sitting(model), *arguments, passes=exam.likely_films * len(CAUSES))
+
+
+def _logits(exam: Exam, model: Classifier) -> Logits:
+    with np.load(_probing(exam, model).folder / "logits.npz") as stored:
+        return dict(stored)
+
+
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
-    if exam.masks and exam.probe.pairs:
-        yield from (exam.probed(model, [SWAP], exam.probe.pairs) for model in candidate.models)
-    if count := handling.detail_pairs(exam):
-        yield from (exam.probed(model, DETAIL, count) for model in candidate.repeats)
+    if exam.region and exam.probe.pairs:
+        yield from (_probing(exam, model) for model in candidate.models)
 
 
 def _was_probed(exam: Exam) -> bool:
-    return bool(exam.masks and exam.probe.pairs and len(exam.pairs))
-
-
-def _effects(exam: Exam, model: Classifier, probes: list[Probe], name: str, count: int) -> np.ndarray:
-    """[2, pairs]: what the exchanged pixels are worth, and what the whole films are."""
-    logits = exam.edited_logits(model, probes, count)
-    s = margins(np.concatenate([logits[""], logits[name]]), exam.films.labels, exam.pairs[:count])
-    return np.stack([exchanged(*s), s[0] - s[1]])
+    return bool(exam.region and exam.probe.pairs and len(exam.pairs))
 
 
 def measure(exam: Exam, candidate: Candidate) -> Summary:
     if not _was_probed(exam):
         return Summary()
-
-    def share(models: list[Classifier], probes: list[Probe], name: str, count: int) -> Estimate:
-        part, total = np.stack([_effects(exam, model, probes, name, count) for model in models], axis=1)
-        return share_of_total(part, total, exam.pairs[:count].couple)
-
-    detail, pairs = None, exam.pairs[: exam.probe.pairs]
-    if count := handling.detail_pairs(exam):
-        edited = handling.EditedFilms(exam, candidate, DETAIL)
-        detail = ProbeDetail(
-            films=len(edited.labels),
-            couples=len(set(pairs[:count].couple)),
-            regions={name: share(candidate.repeats, DETAIL, name, count) for name in REGIONS},
-            auc=edited.auc(""),
-            lungs_only_auc=edited.auc(LUNGS_ONLY.name),
-            lungs_removed_auc=edited.auc(LUNGS_REMOVED.name),
-            handling=handling.changes(exam, candidate),
+    trial, seeds = exam.trial, [_logits(exam, model) for model in candidate.repeats]
+    unmatched = read_json(_probing(exam, candidate.first).folder / "result.json")["unmatched"]
+    found, speaking = [trial.found(each, unmatched) for each in seeds], list(map(trial.worst_probes, seeds))
+    causes = {
+        cause: Cause(
+            share=trial.share(seeds, [each[cause] for each in speaking]),
+            by_seed=[each.shares[cause] for each in found],
+            statuses=[each.statuses[cause] for each in found],
+            pairs=max(each.pairs[cause] for each in found),
+            in_training=any(each[cause] != cause for each in speaking),
         )
+        for cause in CAUSES
+    }
     probes = Probes(
-        pairs=len(pairs),
-        couples=len(set(pairs.couple)),
-        capped=len(pairs) < len(exam.pairs),
-        outside_share=share(candidate.repeats, [SWAP], SWAP.name, exam.probe.pairs),
-        by_seed=[share([model], [SWAP], SWAP.name, exam.probe.pairs) for model in candidate.repeats],
-        detail=detail,
+        pairs=causes["outside"].pairs,
+        couples=len(set(trial.pairs.couple)),
+        capped=len(trial.pairs) < len(exam.pairs),
+        region="lungs" if exam.region is exam.masks else "thorax",
+        outside_share=causes["outside"].share,
+        by_seed=causes["outside"].by_seed,
+        causes=causes,
+        unmatched=unmatched,
+        detail=surroundings.detail(exam, candidate) if exam.detail_pairs else None,
     )
     return Summary(probes=probes)
 
 
-def shortcut_status(share: Estimate, couples: int) -> Status:
-    if couples < FEWEST_PATIENTS:
-        return "inconclusive"
-    # A negative share is a shortcut too: one whose cue runs the other way in these films.
-    if share.low > SHORTCUT_SHARE or share.high < -SHORTCUT_SHARE:
-        return "fail"
-    return "pass" if share.low > -HARMLESS_SHARE and share.high < HARMLESS_SHARE else "inconclusive"
-
-
 def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
     if candidate.probes is None:
-        finding = Finding(status="not run", note="It needs usable lung masks, and probe.pairs above 0.")
-    else:
-        finding = _by_seed(candidate.probes)
-    # A model that was taught to ignore the surroundings can still read a cue that reaches into the lungs.
-    elsewhere = external.judge(candidate, grounds).status
-    if grounds.learned_from_masks and finding.status in ("pass", "inconclusive") and elsewhere != "pass":
-        note = "It was trained to pass this very test, so it must also hold up on external films."
-        finding = in_doubt(
-            finding, note, "Give films from another source with --external." if elsewhere == "not run" else ""
-        )
+        return Finding(status="not run", note="It needs usable lung masks, and probe.pairs above 0.")
+    finding = _finding(candidate.probes)
+    if finding.status != "fail" and candidate.external and candidate.external.probes:
+        elsewhere = _finding(candidate.external.probes)
+        if elsewhere.status == "fail":
+            return elsewhere.model_copy(update={"note": sentences("On the external films:", elsewhere.note)})
     return with_masks_in_doubt(finding, grounds)
 
 
-def _by_seed(probes: Probes) -> Finding:
+def _finding(probes: Probes) -> Finding:
     """A team deploys one model, and the error rates are those of one. So each seed is judged alone."""
-    seeds = [shortcut_status(each, probes.couples) for each in probes.by_seed]
-    failing, to_settle = seeds.count("fail"), ""
+    seeds = list(zip(*(each.statuses for each in probes.causes.values()), strict=True))
+    failing, passing = sum("fail" in each for each in seeds), sum(set(each) == {"pass"} for each in seeds)
     status: Status = "fail" if 2 * failing > len(seeds) else "inconclusive"
-    if 2 * seeds.count("pass") > len(seeds) and not failing:
+    if 2 * passing > len(seeds) and not failing:
         status = "pass"
+    # The causes that decide it, largest first.
+    worst = "fail" if failing else status
+    named = [cause for cause in CAUSES if worst in probes.causes[cause].statuses]
+    named.sort(key=lambda cause: -np.nan_to_num(abs(probes.causes[cause].share.value), nan=np.inf))
+    share, notes, to_settle = probes.causes[named[0]].share, [], ""
     if status == "inconclusive":
         to_settle = "Raise probe.pairs." if probes.capped else more_patients(probes.couples)
-    notes = [f"{failing} of {len(seeds)} seeds fail."] if failing and len(seeds) > 1 else []
-    if probes.couples < FEWEST_PATIENTS:
-        notes.append(f"There are only {probes.couples} pairs of patients.")
-    elif math.isnan(probes.outside_share.value):
-        notes.append(f"{'A seed' if len(seeds) > 1 else 'It'} does not separate the classes.")
-    elif failing and probes.detail:
-        sure = {
-            name: abs(each.value)
-            for name, each in probes.detail.regions.items()
-            if each.low > 0 or each.high < 0
-        }
-        if sure:
-            notes.append(f"The largest part is in the {max(sure, key=sure.__getitem__)}.")
+    if failing:
+        notes = [f"{failing} of {len(seeds)} seeds fail."] if len(seeds) > 1 else []
+        notes += _reliance(probes, named)
+    elif probes.couples < FEWEST_PATIENTS:
+        notes = [f"There are only {probes.couples} pairs of patients."]
+    elif np.isnan(share.value):
+        notes = [f"{'A seed' if len(seeds) > 1 else 'It'} does not separate the classes."]
+    elif probes.unmatched:
+        notes = ["The classes' films differ in a grain that no edit imitates."]
+        to_settle = "Save the films of every class in the same way."
+    elif status == "inconclusive":
+        notes = [f"Not ruled out: {' and '.join(SPOKEN[each] for each in named)}."]
     return Finding(
-        status=status, estimate=probes.outside_share, chance=0, note=" ".join(notes), to_settle=to_settle
+        status=status,
+        estimate=share,
+        chance=0,
+        note=" ".join(notes),
+        to_settle=to_settle,
+        cause=named[0] if status == "fail" else None,
     )
 
 
+def _reliance(probes: Probes, failing: list[str]) -> list[str]:
+    notes = [f"It relies on {SPOKEN[failing[0]]}."]
+    if probes.causes[failing[0]].share.value < 0:
+        notes.append("In these films, that works against the true class.")
+    if failing[0] == "outside" and probes.detail:
+        regions = probes.detail.regions
+        if sure := {name: abs(each.value) for name, each in regions.items() if each.low > 0 or each.high < 0}:
+            notes.append(f"The largest part is in the {max(sure, key=sure.__getitem__)}.")
+    return [*notes, f"Also failed: {', '.join(failing[1:])}."] if failing[1:] else notes
+
+
 def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[Row]]:
-    """The edits themselves, and the mean film with each region coloured by its share."""
-    exam = gallery.exam
-    if not (exam.masks and _was_probed(exam)):
+    """For each cause, a film before and after its edit. An edit that changes nothing is left out."""
+    exam, rows = gallery.exam, []
+    if not _was_probed(exam):
         return {}
-    batch = PairBatch(exam.films, exam.masks, exam.pairs[:1], median_film(exam.references.images()))
-    films = [gallery.test_film(exam.films[each[:1]]) for each in (exam.pairs.p, exam.pairs.q)]
-    shown = [
-        (SWAP, 0, "The first's lungs, the second's surroundings"),
-        (SWAP, 1, "The second's lungs, the first's surroundings"),
-        (LUNGS_ONLY, 0, "Lungs only"),
-        (LUNGS_REMOVED, 0, "Lungs removed"),
-    ]
-    edits = [
-        films[side] | gallery.image(probe.edit(batch)[side]) | {"caption": caption}
-        for probe, side, caption in shown
-    ]
-    found = {"edits": [Row(cells=films + edits)]}
-    if count := handling.detail_pairs(exam):
-        mean, cells = gallery.mean_film(exam.films[np.r_[exam.pairs.p[:count], exam.pairs.q[:count]]]), []
-        lungs = torch.from_numpy(gallery.arrays[mean["outline"]][None])
-        places, outside = regions_of(lungs)[0].numpy(), 1 - widened(lungs)[0, 0].numpy()
-        for each in results:
-            assert each.probes
-            assert each.probes.detail
-            shares = np.array([each.probes.detail.regions[region].value for region in REGIONS])
-            largest = np.abs(shares).argmax()
-            said = f"{REGIONS[largest]} {shares[largest]:.2f}" if np.isfinite(shares).all() else "undefined"
-            cells.append(
-                gallery.over(mean, np.nan_to_num(shares)[places] * outside, f"{each.name}: {said}", "shares")
+    folder = _probing(exam, exam.models[0]).folder
+    with np.load(folder / "examples.npz") as examples:
+        for probe, place in read_json(folder / "result.json")["shown"].items():
+            cause, film, after = (
+                probe.removesuffix(IN_TRAINING),
+                exam.films[[place]],
+                torch.from_numpy(examples[probe]),
             )
-        found["regions"] = [Row(cells=cells)]
-    return found
+            speaks = probe == cause or any(
+                each.probes and each.probes.causes[cause].in_training for each in results
+            )
+            if speaks and (after - film.images()[0]).abs().max() > UNCHANGED:
+                cell = gallery.test_film(film)
+                edited = gallery.image(after) | {"caption": EDITS[cause]}
+                difference = gallery.over(
+                    cell, (after - film.images()[0])[0].numpy(), "Orange: made brighter", "difference"
+                )
+                rows.append(Row(title=probe.capitalize(), cells=[cell, edited, difference]))
+    return {"edits": rows}
 
 
 def swap_table(exam: Exam) -> pd.DataFrame | None:
     if not _was_probed(exam):
         return None
-    names, pairs, tables = exam.films.table["film"].to_numpy(), exam.pairs[: exam.probe.pairs], []
+    names, tables = exam.films.table["film"].to_numpy(), []
     for model in exam.models:
-        outside, total = _effects(exam, model, [SWAP], SWAP.name, exam.probe.pairs)
-        tables.append(
-            pd.DataFrame(
-                {
-                    "run": model.name,
-                    "p": names[pairs.p],
-                    "q": names[pairs.q],
-                    "outside": outside,
-                    "total": total,
-                }
-            )
-        )
+        outside, total = exam.trial.effects(_logits(exam, model), "outside")
+        films = {"p": names[exam.pairs.p[: len(total)]], "q": names[exam.pairs.q[: len(total)]]}
+        tables.append(pd.DataFrame({"run": model.name, **films, "outside": outside, "total": total}))
     return pd.concat(tables)
 
 

@@ -12,20 +12,28 @@ from safetensors.numpy import load_file
 from scipy.stats import pearsonr
 
 from overread.checks.check import Check
-from overread.checks.judging import FEWEST_PATIENTS, WORST_FIRST, Grounds, over
+from overread.checks.judging import Grounds, over
 from overread.evidence.classifier import VALIDATION, Candidate, Classifier
 from overread.evidence.exam import Exam
 from overread.evidence.maps import Maps, partners
 from overread.evidence.pictures import Gallery, median_position
 from overread.films.film_set import FilmSet
 from overread.measures.agreement import LIKENESS, RANGES, likeness
-from overread.measures.intervals import UNDEFINED, Estimate, Resampling, jackknife_twins, ratio
+from overread.measures.intervals import (
+    FEWEST_PATIENTS,
+    UNDEFINED,
+    Estimate,
+    Resampling,
+    jackknife_twins,
+    ratio,
+)
 from overread.measures.separability import (
     permutation_p,
     published_separability,
     separability,
     separability_of,
 )
+from overread.measures.shortcuts import WORST_FIRST
 from overread.measures.svcca import mean_correlation, principal_directions
 from overread.runfolder.jobs import Task, job, read_json, write_json
 from overread.runfolder.results import (

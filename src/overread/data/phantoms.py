@@ -14,12 +14,14 @@ MARKER_FOLLOWS_LABEL = 0.9
 
 
 def draw_phantom(
-    draws: np.random.Generator, size: int, opacity: bool, marker: bool
+    draws: np.random.Generator, size: int, opacity: bool, marker: bool, varied: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A film in [0, 1] and its lung mask."""
+    """A film in [0, 1] and its lung mask. `varied` ones differ more in framing, and are plainer to read."""
     rows, columns = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
     x = columns * draws.uniform(0.95, 1.15) + draws.normal(0, 0.03)
     y = rows * draws.uniform(0.95, 1.15) + draws.normal(0, 0.04)
+    if varied:
+        x, y = np.array([x, y]) * draws.uniform(0.9, 1.2) + draws.normal(0, 0.06, (2, 1, 1))
 
     def ellipse(
         across: np.ndarray, down: np.ndarray, width: float, height: float, edge: float = 14
@@ -42,14 +44,22 @@ def draw_phantom(
     for _ in range(draws.integers(1, 4) if opacity else 0):
         across, down = x - draws.choice([-1, 1]) * draws.uniform(0.33, 0.5), y - draws.uniform(-0.4, 0.15)
         patch = ellipse(across, down, draws.uniform(0.14, 0.24), draws.uniform(0.14, 0.26), edge=3)
-        film += lungs * patch * draws.uniform(0.2, 0.35) * (1 + 0.2 * texture(0.012))
+        film += lungs * patch * (draws.uniform(0.2, 0.35) + 0.15 * varied) * (1 + 0.2 * texture(0.012))
     if marker:
         film[(np.abs(columns + 0.84) < 0.07) & (np.abs(rows + 0.88) < 0.07)] = 1
-    return np.clip(film + draws.normal(0.04, 0.01, film.shape), 0, 1), lungs > 0.5
+    film = np.clip(film + draws.normal(0.04, 0.01, film.shape), 0, 1)
+    if varied:
+        film *= np.maximum(np.abs(rows), np.abs(columns)) < draws.uniform(0.88, 1.08)
+    return film, lungs > 0.5
 
 
 def write_phantoms(
-    films: Path, masks: Path, counts: dict[str, int], size: int, marker_follows: float = MARKER_FOLLOWS_LABEL
+    films: Path,
+    masks: Path,
+    counts: dict[str, int],
+    size: int,
+    marker_follows: float = MARKER_FOLLOWS_LABEL,
+    varied: bool = False,
 ) -> None:
     """Class folders under each split folder in `counts`, and a mask for every film."""
     masks.mkdir(parents=True, exist_ok=True)
@@ -57,7 +67,7 @@ def write_phantoms(
         for index in range(count):
             draws, opacity = stream("phantom", split, index), bool(index % 2)
             marker = opacity == (draws.random() < marker_follows)
-            film, lungs = draw_phantom(draws, size, opacity, marker)
+            film, lungs = draw_phantom(draws, size, opacity, marker, varied)
             path = films / split / CLASSES[opacity] / f"{split}-{index:04}.png"
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(np.rint(film * 255).astype(np.uint8)).save(path)

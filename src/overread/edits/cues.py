@@ -11,8 +11,11 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
+from overread.edits.framing import reframed
+from overread.edits.handling import reencoded
 from overread.edits.swap import blend
 
+RESAMPLED = 1.03  # a framing cue of no strength still resamples, so that sharpness gives nothing away
 Draws = np.random.Generator
 Cue = Callable[[Tensor, Tensor, float, Draws], Tensor]
 
@@ -48,6 +51,13 @@ def opacities(films: Tensor, masks: Tensor, crossing: bool, draws: Draws) -> Ten
     mottle = gaussian_blur(films.new_tensor(draws.normal(size=films.shape)), [7, 7], [1.2, 1.2])
     within = 1 if crossing else gaussian_blur(masks[:, None].float(), [3, 3])
     return (films + within * cloud * _uniform(draws, 0.12, 0.35, films) * (1 + 1.2 * mottle)).clamp(0, 1)
+
+
+def nodules(films: Tensor, masks: Tensor, draws: Draws) -> Tensor:
+    """Five small round opacities, which no search for dense objects may take for one."""
+    spots = [_spots(masks, _uniform(draws, 0.018, 0.04, films), draws) for _ in range(5)]
+    within = gaussian_blur(masks[:, None].float(), [3, 3])
+    return (films + within * torch.stack(spots).amax(dim=0) * _uniform(draws, 0.2, 0.35, films)).clamp(0, 1)
 
 
 def marker(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
@@ -120,7 +130,71 @@ def clip(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
     return blend(torch.ones_like(films), films, strength * (_spots(among, torch.tensor(0.028), draws) > 0.5))
 
 
-CUES: dict[str, Cue] = {
-    cue.__name__: cue
-    for cue in (marker, border, blur, gamma, letters, wire, shield, noise, grid, sharpening, vignette, clip)
+def _drawn_in_lungs(films: Tensor, masks: Tensor, strength: float, shapes: Tensor) -> Tensor:
+    return blend(torch.ones_like(films), films, strength * shapes * _core(masks, 0.015)[:, None])
+
+
+def _offsets(masks: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+    """Across and down from a random point well inside each film's lungs."""
+    core = _core(masks, 0.04)
+    among = torch.where(core.flatten(1).any(dim=1)[:, None, None], core, masks)
+    centres = torch.tensor(np.stack([draws.choice(each.nonzero()) for each in among])) / masks.shape[-1]
+    (across, down), (row, column) = _axes(masks), centres.T[..., None, None, None]
+    return across - column, down - row
+
+
+def catheter(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    """A length of thin tube inside a lung."""
+    across, down = _offsets(masks, draws)
+    tube = torch.exp(-(((across - _uniform(draws, -0.5, 0.5, films) * down) / 0.008) ** 2))
+    return _drawn_in_lungs(films, masks, strength, tube * (down.abs() < 0.15))
+
+
+def electrode(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    """The ring and stud of an ECG electrode."""
+    distance = torch.hypot(*_offsets(masks, draws))
+    shapes = torch.exp(-(((distance - 0.04) / 0.008) ** 2)).maximum((distance < 0.013).float())
+    return _drawn_in_lungs(films, masks, strength, shapes)
+
+
+def staples(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    """A column of five short bars."""
+    across, down = _offsets(masks, draws)
+    bars = (across.abs() < 0.022) & (down.abs() < 0.1) & ((down + 0.1) % 0.04 < 0.014)
+    return _drawn_in_lungs(films, masks, strength, bars)
+
+
+def heel(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    """An exposure that falls from one side to the other."""
+    return (films * (1 + 0.6 * strength * (_axes(films)[0] - 0.5))).clamp(0, 1)
+
+
+def compression(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    return reencoded(films, round(60 - 40 * strength)) if strength else films
+
+
+def zoom(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    return reframed(films, (RESAMPLED + 0.2 * strength,) * 2)
+
+
+def padding(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    return reframed(films, (RESAMPLED - 0.2 * strength,) * 2, fill="zeros")
+
+
+def stretch(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    """What becomes of a taller film when it is made square."""
+    return reframed(films, (RESAMPLED + 0.2 * strength, RESAMPLED))
+
+
+def shift(films: Tensor, masks: Tensor, strength: float, draws: Draws) -> Tensor:
+    return reframed(films, (RESAMPLED,) * 2, (0, 0.16 * strength))
+
+
+# By the cause that should be named. A wire lies both over the lungs and outside them.
+BY_CAUSE: dict[str, tuple[Cue, ...]] = {
+    "outside": (marker, border, letters, shield, wire),
+    "acquisition": (blur, gamma, heel, compression, noise, grid, sharpening, vignette),
+    "framing": (zoom, shift, padding, stretch),
+    "objects": (clip, catheter, electrode, staples, wire),
 }
+CUES = {cue.__name__: cue for cues in BY_CAUSE.values() for cue in cues}

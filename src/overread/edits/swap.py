@@ -1,5 +1,9 @@
 """Joining one image's lungs to another's surroundings. Images are [N, C, H, W], and masks [N, H, W]."""
 
+from collections.abc import Callable
+from functools import partial
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -10,17 +14,25 @@ def _reach(images: Tensor) -> int:
     return max(1, round(FEATHER * max(images.shape[-2:])))
 
 
+def _pooled(pool: Callable[..., Tensor], values: Tensor, reach: int) -> Tensor:
+    """Over a square, in two strokes. A CPU pools many channels at once, so the images stand as channels."""
+    values = values.transpose(0, 1).contiguous(memory_format=torch.channels_last)
+    taller = pool(values, (2 * reach + 1, 1), 1, (reach, 0))
+    return pool(taller, (1, 2 * reach + 1), 1, (0, reach)).transpose(0, 1).contiguous()
+
+
+dilated = partial(_pooled, F.max_pool2d)
+smoothed = partial(_pooled, partial(F.avg_pool2d, count_include_pad=False))
+
+
 def feathered(masks: Tensor) -> Tensor:
     """Weights [N, 1, H, W] with a soft edge. Those of masks that tile the image add up to 1."""
-    reach = _reach(masks)
-    return F.avg_pool2d(masks[:, None].float(), 2 * reach + 1, 1, reach, count_include_pad=False)
+    return smoothed(masks[:, None].float(), _reach(masks))
 
 
 def widened(masks: Tensor, tight: bool = False) -> Tensor:
     """Weights [N, 1, H, W] that are 1 on the mask and, unless `tight`, a little past it, and then fade."""
-    margin = _reach(masks) * (1 if tight else 2)
-    taller = F.max_pool2d(masks.float(), (2 * margin + 1, 1), 1, (margin, 0))
-    return feathered(F.max_pool2d(taller, (1, 2 * margin + 1), 1, (0, margin)))
+    return feathered(dilated(masks[:, None].float(), _reach(masks) * (1 if tight else 2))[:, 0])
 
 
 def blend(inside: Tensor, outside: Tensor, weights: Tensor) -> Tensor:

@@ -29,7 +29,6 @@ class Origin:
     job: str = ""
     depth: Depth = "full"  # what lies below is the pretrained network's
     remedy: str = "none"
-    learned_from_masks: bool = False
     recipe: Recipe = field(default_factory=Recipe)
     seed: int = 0
     order: int = 0

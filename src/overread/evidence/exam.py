@@ -12,19 +12,21 @@ import pandas as pd
 import torch
 
 from overread.data.framing import Framing
+from overread.evidence.causes import trial_of
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.explainers import STAND_INS, Explainer, Subject, explainer_named
 from overread.evidence.maps import Maps, attribute
-from overread.evidence.predictions import predict, stored_logits
+from overread.evidence.predictions import Sitting, predict, stored_logits
 from overread.evidence.probes import Probe, pairs_of, probe
 from overread.evidence.settings import ExplainSettings, ProbeSettings
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
-from overread.measures.classification import log_odds, youden_threshold
 from overread.measures.intervals import Resampling
+from overread.measures.shortcuts import Trial
 from overread.measures.swap import Pairs
 from overread.runfolder.jobs import Store, Task
 
+LIKELY_PAIRS = 64
 MISREAD = 1.15  # a misread film is explained for two classes
 
 
@@ -33,7 +35,8 @@ class Exam:
     store: Store
     candidates: list[Candidate]
     films: FilmSet  # the test films
-    masks: Masks | None
+    masks: Masks | None  # of the lungs, which maps are scored on
+    region: Masks | None  # of where the disease may lie, which probes leave alone
     validation: FilmSet  # which choose the thresholds
     references: FilmSet  # random training films: the first are backgrounds, and their median the baseline
     metadata: pd.DataFrame  # what may be shared of each test film
@@ -42,6 +45,7 @@ class Exam:
     explain: ExplainSettings = field(default_factory=ExplainSettings)
     seed: int = 0
     external: "Exam | None" = None  # the same candidates before other films
+    training: Masks | None = None  # the region in some training films, whose styles are probed too
     _refusals: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @cached_property
@@ -58,25 +62,24 @@ class Exam:
     def logits(self, model: Classifier) -> np.ndarray:
         return stored_logits(self.predictions(model))
 
-    def validation_of(self, model: Classifier) -> Task:
+    def sitting(self, model: Classifier) -> Sitting:
         """Training stores the validation films' logits. Any other classifier has yet to read them."""
-        return model.task or predict(self.store, model, self.validation, False, passes=len(self.validation))
+        validated = None
+        if len(self.films.classes) == 2 and len(self.validation):
+            validated = model.task or predict(
+                self.store, model, self.validation, False, passes=len(self.validation)
+            )
+        return Sitting(model, self.predictions(model), self.validation, validated)
 
     def thresholds(self, models: Sequence[Classifier]) -> np.ndarray | None:
-        """For each, the log-odds from which a film is called positive, chosen on validation films alone.
-
-        There are none past two classes, or without validation films.
-        """
-        if len(self.films.classes) > 2 or not len(self.validation):
-            return None
-        scores = [log_odds(stored_logits(self.validation_of(model)), 1) for model in models]
-        return np.array([youden_threshold(each, self.validation.labels == 1) for each in scores])
+        found = [each for model in models if (each := self.sitting(model).thresholds) is not None]
+        return np.concatenate(found) if found else None
 
     @cached_property
     def explained(self) -> FilmSet:
         """The test films that the costly methods explain, class by class in turn."""
         drawn = self.films.sample(None, self.seed)
-        return drawn[(drawn.table.groupby("target").cumcount() < self.explain.films_per_class).to_numpy()]
+        return drawn.first_of_each_class(self.explain.films_per_class)
 
     def refusals(self, model: Classifier) -> dict[str, str]:
         """For each method that was asked for, why it cannot explain this model, or ""."""
@@ -122,12 +125,35 @@ class Exam:
     @cached_property
     def pairs(self) -> Pairs:
         """Positions in the test films. Probes take the first of them."""
-        assert self.masks
-        return pairs_of(self.films, self.masks)
+        assert self.region
+        return pairs_of(self.films, self.region)
+
+    @cached_property
+    def trial(self) -> Trial:
+        assert self.region
+        return trial_of(self.region, self.most_pairs, self.probe.stop_early)
+
+    @property
+    def most_pairs(self) -> int | None:
+        return None if self.probe.pairs == "all" else self.probe.pairs
+
+    @property
+    def detail_pairs(self) -> int:
+        return (
+            min(self.probe.detail_pairs, len(self.films) if self.most_pairs is None else self.most_pairs)
+            if self.region
+            else 0
+        )
+
+    @property
+    def likely_films(self) -> int:
+        """How many a probe will edit before it stops, for the estimate."""
+        most = min(self.most_pairs or len(self.films), len(self.films) - self.films.per_class.max())
+        return 2 * (min(most, LIKELY_PAIRS) if self.probe.stop_early else most)
 
     def probed(self, model: Classifier, probes: Sequence[Probe], count: int) -> Task:
         most = min(count, len(self.films) - self.films.per_class.max())
-        arguments = (self.films, self.masks, self.references, tuple(probes), count)
+        arguments = (self.films, self.region, self.references, tuple(probes), count)
         return probe(self.store, model, *arguments, passes=2 * most * len(probes))
 
     def edited_logits(self, model: Classifier, probes: Sequence[Probe], count: int) -> dict[str, np.ndarray]:

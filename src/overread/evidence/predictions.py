@@ -1,6 +1,8 @@
 """Logits for every film of a set and, from the same forward pass, Grad-CAM."""
 
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -9,6 +11,7 @@ from overread.arrays import ArrayWriter, chunks
 from overread.evidence.classifier import VALIDATION, Classifier
 from overread.evidence.reading import Reader
 from overread.films.film_set import FilmSet
+from overread.measures.classification import log_odds, youden_threshold
 from overread.progress import track
 from overread.runfolder.jobs import Task, job
 
@@ -41,3 +44,38 @@ def stored_logits(task: Task) -> np.ndarray:
         if task.job is predict
         else load_file(task.folder / VALIDATION)["logits"]
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Sitting:
+    """A classifier with what it has predicted, for a job that goes on from there."""
+
+    model: Classifier
+    predictions: Task
+    validation: FilmSet
+    validated: Task | None  # none past two classes, or without validation films
+
+    @property
+    def tasks(self) -> list[Task | None]:
+        return [self.predictions, self.validated]
+
+    @property
+    def fingerprint(self) -> list[Task | None]:
+        return self.tasks
+
+    @property
+    def cohort(self) -> str:
+        return self.model.cohort
+
+    @cached_property
+    def logits(self) -> np.ndarray:
+        return stored_logits(self.predictions)
+
+    @cached_property
+    def thresholds(self) -> np.ndarray | None:
+        """The one log-odds from which a film is called positive, chosen on validation films alone."""
+        if self.validated is None:
+            return None
+        return np.array(
+            [youden_threshold(log_odds(stored_logits(self.validated), 1), self.validation.labels == 1)]
+        )

@@ -76,12 +76,14 @@ class Reader:
         self.batch_size = batch_size_for(self.trunk.examples[0])
         self.name = models[0].name if len(models) == 1 else f"{len(models)} runs"
 
-    def logits(self, films: Tensor) -> dict[Classifier, Tensor]:
+    def logits(self, films: Tensor, models: Sequence[Classifier] = ()) -> dict[Classifier, Tensor]:
+        """Of some of its classifiers, or else of all."""
+        tails = {model: self.tails[model] for model in models or self.tails}
         batches = [
-            [tail.logits(features[tail.cut]) for tail in self.tails.values()]
-            for features in map(self._features, films.split(self.batch_size))
+            [tail.logits(features[tail.cut]) for tail in tails.values()]
+            for features in map(self._features, films.to(self.device).split(self.batch_size))
         ]
-        return dict(zip(self.tails, map(torch.cat, zip(*batches, strict=True)), strict=True))
+        return dict(zip(tails, map(torch.cat, zip(*batches, strict=True)), strict=True))
 
     def with_cells(self, films: Tensor, labels: Tensor) -> dict[Classifier, list[Tensor]]:
         features = self._features(films)

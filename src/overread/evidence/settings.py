@@ -1,6 +1,6 @@
 """How much evidence is gathered."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -8,8 +8,10 @@ from overread.settings import Distinct, Settings
 
 
 class ProbeSettings(Settings):
-    pairs: NonNegativeInt = 200
-    detail_pairs: NonNegativeInt = 100  # the first of them, which every other edit is tried on
+    pairs: NonNegativeInt | Literal["all"] = "all"
+    stop_early: bool = True
+    region: Literal["auto", "lungs", "thorax"] = "auto"
+    detail_pairs: NonNegativeInt = 100  # the first of them, which the regions are tried on
 
 
 class ExplainSettings(Settings):

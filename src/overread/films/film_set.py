@@ -78,6 +78,9 @@ class FilmSet:
     def sample(self, count: int | None, seed: int, balanced: bool = True) -> "FilmSet":
         return replace(self, table=sample(self.table, count, seed, balanced))
 
+    def first_of_each_class(self, count: int) -> "FilmSet":
+        return replace(self, table=self.table.groupby("target").head(count))
+
     def without_patients(self) -> "FilmSet":
         """For a job that must not run again when only the patients' ids change."""
         return replace(self, table=self.table.drop(columns="group", errors="ignore"))

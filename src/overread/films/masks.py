@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from overread.errors import InputError
 from overread.films.film_set import FilmSet
 from overread.lungs.plausibility import degenerate, implausible
 from overread.lungs.segment import WEIGHTS, lungs_in
+from overread.lungs.thorax import needs_thorax, thorax_around
 from overread.progress import track
 from overread.runfolder.jobs import Store, Task, job, read_json, write_json
 
@@ -34,8 +35,8 @@ class Masks:
     source: str
 
     @property
-    def fingerprint(self) -> str:
-        return self.task.key
+    def fingerprint(self) -> list[str]:
+        return [self.task.key, self.films.fingerprint]
 
     @cached_property
     def faults(self) -> np.ndarray:
@@ -52,6 +53,14 @@ class Masks:
 
     def of(self, films: FilmSet) -> np.ndarray:
         return mapped(self.task.folder / "masks.npy")[self.films.positions_of(films)]
+
+    def region(self, choice: str) -> "Masks":
+        """These, or the thorax around them. Left to choose, it takes a user's masks as they are."""
+        if choice == "thorax" or (
+            choice == "auto" and self.source != "given" and needs_thorax(self.films.classes)
+        ):
+            return replace(self, task=find_thorax(self.task.store, self.task))
+        return self
 
     def usable(self, films: FilmSet) -> np.ndarray:
         """Masks with the faulty ones emptied, which makes every measure of them NaN."""
@@ -102,6 +111,15 @@ def _read(
         shape = (int(table["height"][row]), int(table["width"][row]))[:: -1 if orientation > 4 else 1]
     masks = [read_mask(path, framing, shape, orientation, lambda: lungs_in(film[None])[0]) for path in files]
     return np.any(masks, axis=0) if masks else np.zeros(film.shape, bool)
+
+
+@job("thorax", version=1)
+def find_thorax(out: Path, lungs: Task) -> None:
+    masks = mapped(lungs.folder / "masks.npy")
+    with ArrayWriter(out / "masks.npy", len(masks)) as writer:
+        for part in chunks(len(masks), 32):
+            writer.append(thorax_around(masks[part]))
+    write_json(out / "faults.json", read_json(lungs.folder / "faults.json"))
 
 
 class MaskSource:

@@ -18,6 +18,7 @@ from overread.streams import stream
 
 LEVEL = 0.95
 TAIL = (1 - LEVEL) / 2
+FEWEST_PATIENTS = 20  # of a class, before anything passes
 WEIGHT_VALUES = 2_000_000  # bounds draws × films
 FEWEST_DRAWS, MOST_DRAWS = 400, 2000
 STRATA = 32  # of the weight of the one patient who was not seen
@@ -53,7 +54,8 @@ class Resampling:
     The draws are the Bayesian bootstrap's, so none of them loses a rare class.
     """
 
-    def __init__(self, groups: Sequence[object] | np.ndarray) -> None:
+    def __init__(self, groups: Sequence[object] | np.ndarray, tail: float = TAIL) -> None:
+        self.tail = tail  # the chance that one bound may be wrong
         names, self.member = np.unique(np.asarray(groups), return_inverse=True)
         self.patients = len(names)
         draws = int(np.clip(WEIGHT_VALUES // len(self.member), FEWEST_DRAWS, MOST_DRAWS))
@@ -61,7 +63,7 @@ class Resampling:
         self.weights = np.vstack([np.ones(len(self.member)), (self.patients * shares)[:, self.member]])
 
     def effective(self, among: np.ndarray | bool = True) -> float:
-        """The patients among some films, as Kish counts them: fewer, if some have more films than others."""
+        """The patients among some films, as Kish counts them: fewer, if some weigh more than others."""
         films = np.bincount(self.member, np.broadcast_to(among, self.member.shape))
         return float(films.sum() ** 2 / np.square(films).sum()) if films.any() else 0.0
 
@@ -84,7 +86,7 @@ class Resampling:
 
     def proportion(self, replicates: np.ndarray, patients: float) -> Estimate:
         """For a measure in [0, 1] that rests on so many patients. See `Proportion`."""
-        return Proportion(replicates, patients).estimate()
+        return Proportion(replicates, patients).estimate(self.tail)
 
     def difference(self, first: np.ndarray, second: np.ndarray) -> Estimate:
         """first - second, paired over patients, with each side's seeds as an independent sample."""
@@ -107,7 +109,7 @@ class Resampling:
         if variance < 1e-24:
             return Estimate(value, value, value, seeds, float(abs(value) < 1e-12))
         freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)  # Welch-Satterthwaite
-        half = float(stats.t.isf(TAIL, freedom) * math.sqrt(variance))
+        half = float(stats.t.isf(self.tail, freedom) * math.sqrt(variance))
         p = float(2 * stats.t.sf(abs(value) / math.sqrt(variance), freedom))
         return Estimate(value, value - half, value + half, seeds, p)
 
@@ -124,8 +126,8 @@ class Proportion:
     replicates: np.ndarray
     patients: float
 
-    def estimate(self) -> Estimate:
-        return _from_extremes(self.replicates[:, 0], *self._extremes()).within(0, 1)
+    def estimate(self, tail: float = TAIL) -> Estimate:
+        return _from_extremes(self.replicates[:, 0], *self._extremes(), tail).within(0, 1)
 
     def less(self, other: "Proportion") -> Estimate:
         """This measure less that of the same seeds' models on unrelated patients."""
@@ -148,12 +150,12 @@ class Proportion:
         return low, low + unseen
 
 
-def _from_extremes(values: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> Estimate:
+def _from_extremes(values: np.ndarray, lows: np.ndarray, highs: np.ndarray, tail: float = TAIL) -> Estimate:
     """The mean over seeds. Each arm of its interval over patients is joined to a t-interval over seeds."""
 
     def bounds(value: float, low: np.ndarray, high: np.ndarray) -> tuple[float, float]:
-        return float(np.minimum(value, np.quantile(low, TAIL))), float(
-            np.maximum(value, np.quantile(high, 1 - TAIL))
+        return float(np.minimum(value, np.quantile(low, tail))), float(
+            np.maximum(value, np.quantile(high, 1 - tail))
         )
 
     value, by_seed = float(values.mean()), tuple(map(bounds, values, lows, highs))

@@ -15,7 +15,7 @@ from overread.edits.swap import blend, widened
 from overread.errors import InputError
 from overread.explain.prepare import batch_size_for, prepare
 from overread.measures.focus import binary
-from overread.measures.intervals import UNDEFINED, Estimate, Resampling, ratio
+from overread.measures.intervals import TAIL, UNDEFINED, Estimate, Resampling, ratio
 from overread.streams import stream
 
 
@@ -93,11 +93,11 @@ def exchanged(p: np.ndarray, q: np.ndarray, pq: np.ndarray, qp: np.ndarray) -> n
     return (p - pq + qp - q) / 2
 
 
-def share_of_total(part: np.ndarray, total: np.ndarray, couples: np.ndarray) -> Estimate:
+def share_of_total(part: np.ndarray, total: np.ndarray, couples: np.ndarray, tail: float = TAIL) -> Estimate:
     """mean part / mean total, from values [seeds, pairs]. Undefined if a total's interval includes 0."""
     if not len(couples):
         return UNDEFINED
-    resampling = Resampling(couples)
+    resampling = Resampling(couples, tail)
     totals = resampling.mean(total)
     intervals = [resampling.estimate(each[None]) for each in totals]
     if not all(each.low > 0 or each.high < 0 for each in intervals):
@@ -105,15 +105,14 @@ def share_of_total(part: np.ndarray, total: np.ndarray, couples: np.ndarray) -> 
     return resampling.estimate(ratio(resampling.mean(part), totals))
 
 
-def lung_swap(
-    model: nn.Module, inputs: Tensor, masks: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None
-) -> LungSwap:
-    """The outside share: 0 if the model tells the classes apart by the lungs alone, and 1 if by the rest.
+def one_per_patient(rows: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return rows[~pd.DataFrame({"label": labels[rows], "group": groups[rows]}).duplicated().to_numpy()]
 
-    With U the widened union of two films' masks, pq = U·p + (1 - U)·q, and qp likewise. The share is the
-    mean of ½[(s(p) - s(pq)) + (s(qp) - s(q))] over the mean of s(p) - s(q). `groups` names the patients.
-    """
-    prepared = prepare(model, inputs)
+
+def checked_pairs(
+    inputs: Tensor, masks: ArrayLike, labels: ArrayLike, groups: ArrayLike | None, classes: int
+) -> tuple[Tensor, np.ndarray, np.ndarray, Pairs]:
+    """From a caller's arrays: the masks, the labels, a usable film of each patient, and the pairs."""
     masks, labels, groups = (
         np.asarray(each.cpu() if isinstance(each, Tensor) else each)
         for each in (masks, labels, np.arange(len(inputs)) if groups is None else groups)
@@ -125,7 +124,6 @@ def lung_swap(
         )
     if not labels.shape == groups.shape == (len(inputs),) or pd.isna(groups).any():
         raise InputError(f"Give one label, and one group if any, for each of the {len(inputs)} images.")
-    classes = prepared.logits(inputs[:1], 1).shape[1]
     if not np.isin(labels, range(classes)).all():
         raise InputError(f"Labels must be the model's class numbers, 0 to {classes - 1}.")
     labels, filled = labels.astype(int), lungs.flatten(1)
@@ -134,6 +132,21 @@ def lung_swap(
         raise InputError(
             "The swap needs patients of two classes, with masks that are neither empty nor full."
         )
+    return lungs, labels, one_per_patient(usable, labels, groups), pairs
+
+
+def lung_swap(
+    model: nn.Module, inputs: Tensor, masks: ArrayLike, labels: ArrayLike, groups: ArrayLike | None = None
+) -> LungSwap:
+    """The outside share: 0 if the model tells the classes apart by the lungs alone, and 1 if by the rest.
+
+    With U the widened union of two films' masks, pq = U·p + (1 - U)·q, and qp likewise. The share is the
+    mean of ½[(s(p) - s(pq)) + (s(qp) - s(q))] over the mean of s(p) - s(q). `groups` names the patients.
+    """
+    prepared = prepare(model, inputs)
+    lungs, labels, _, pairs = checked_pairs(
+        inputs, masks, labels, groups, prepared.logits(inputs[:1], 1).shape[1]
+    )
 
     scores, batch = [], batch_size_for(inputs)
     for part in map(pairs.__getitem__, chunks(len(pairs), batch)):

@@ -39,8 +39,10 @@ def _findings(results: StudyResults) -> str:
 
     rows = [(each.name, *(cell(each.findings[key]) for key in keys)) for each in candidates]
     lines = [aligned([("", *(rules[key].figure for key in keys)), *rows])]
+    if baseline := candidates[0].baseline.get("all"):
+        lines.append(f"With no lungs and no model, ROC-AUC is {with_span(baseline)}.")
     said = " ".join(results.recommendation.reasons)
-    for key in [key for key in keys if rules[key].decides != "never"]:
+    for key in [key for key in keys if rules[key].decides != "never" or key == "suspects"]:
         by_note = defaultdict(list)
         for each in candidates:
             by_note[each.findings[key].note].append(each.name)

@@ -101,9 +101,10 @@ class Task:
 
     @cached_property
     def needs(self) -> list["Task"]:
-        """The tasks among its arguments, and the `task` of any that has one."""
+        """The tasks among its arguments, and the `task` or `tasks` of any that has them."""
         items = [item for each in self.arguments for item in (each if isinstance(each, tuple) else [each])]
-        return [task for item in items if isinstance(task := getattr(item, "task", item), Task)]
+        found = [each for item in items for each in getattr(item, "tasks", [getattr(item, "task", item)])]
+        return [each for each in found if isinstance(each, Task)]
 
     @contextmanager
     def writing(self) -> Iterator[Path]:

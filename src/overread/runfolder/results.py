@@ -6,7 +6,18 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from overread.measures.intervals import UNDEFINED, Estimate, Number
-from overread.runfolder.summaries import Accuracy, Boxes, Explanations, External, Focus, Probes, Record, Twins
+from overread.runfolder.summaries import (
+    Accuracy,
+    Boxes,
+    Explanations,
+    External,
+    Focus,
+    Lead,
+    Probes,
+    Record,
+    Suspect,
+    Twins,
+)
 
 FORMAT = 1
 Status = Literal["pass", "fail", "inconclusive", "not run"]
@@ -34,6 +45,7 @@ class Finding(Record):
     chance: Number = math.nan
     note: str = ""
     to_settle: str = ""  # what would, if it is inconclusive
+    cause: str | None = None  # of a shortcut
 
 
 class Rule(Record):
@@ -42,7 +54,7 @@ class Rule(Record):
     question: str
     figure: str = ""
     rule: str
-    decides: Literal["always", "if run", "never"] = "never"
+    decides: Literal["always", "if run", "if failed", "never"] = "never"
 
     def rules_out(self, finding: Finding) -> bool:
         return finding.status == "fail" and self.decides != "never"
@@ -51,12 +63,12 @@ class Rule(Record):
         """Whether a deciding finding has neither passed nor failed."""
         if finding.status == "not run":
             return self.decides == "always"
-        return finding.status == "inconclusive" and self.decides != "never"
+        return finding.status == "inconclusive" and self.decides in ("always", "if run")
 
 
 class History(Record):
-    training_loss: list[Number] = []  # noqa: RUF012
-    validation_loss: list[Number] = []  # noqa: RUF012
+    training_loss: list[Number] = []
+    validation_loss: list[Number] = []
     best_epoch: int | None = None
     still_improving: bool = False
 
@@ -89,7 +101,10 @@ class CandidateResults(Accuracy, Explanations, Twins):
     external: External | None
     focus: dict[str, Focus]
     boxes: Boxes | None
-    findings: dict[str, Finding] = {}  # noqa: RUF012
+    baseline: dict[str, Estimate] = {}
+    suspects: list[Suspect] = []
+    leads: list[Lead] = []
+    findings: dict[str, Finding] = {}
 
 
 Outcome = Literal["better", "no real difference", "too few seeds", "lower one still improving", "undefined"]
@@ -132,6 +147,7 @@ class Leak(Record):
 class DataChecks(Record):
     overlaps: dict[str, int]
     leaks: list[Leak]
+    baseline: dict[str, Estimate] = {}
     findings: dict[str, Finding]
     rules: dict[str, Rule]
 
@@ -214,7 +230,7 @@ class Results(Record):
     kind: str
     checks: DataChecks
     data: FilmsRead
-    gallery: dict[str, Panel] = {}  # noqa: RUF012
+    gallery: dict[str, Panel] = {}
     settings: dict[str, Any]
     software: dict[str, str]
     synthetic: bool = False

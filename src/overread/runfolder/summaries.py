@@ -56,7 +56,38 @@ class ProbeDetail(Record):
     handling: dict[str, Change]
 
 
+class Cause(Record):
+    share: Estimate
+    by_seed: list[Estimate]
+    statuses: list[str]  # by seed
+    pairs: int
+    in_training: bool  # whether the edit that was fitted on the training films speaks for it
+
+
+class Suspect(Record):
+    field: str
+    value: str  # the one that scores higher
+    follows: Estimate
+    patients: int
+    balanced_auc: Estimate
+
+
+class Lead(Record):
+    """The rates are on the patients who had no part in finding it."""
+
+    label: str
+    alike_in: str
+    patients: int
+    wrong: Estimate
+    others_wrong: Estimate
+    films: list[str]  # of the group, that were called wrongly
+    others: list[str]
+
+
 class Probes(Record):
+    region: str = "lungs"
+    causes: dict[str, Cause] = {}
+    unmatched: bool = False
     pairs: int
     couples: int = 0
     capped: bool = False  # whether the films would give more pairs
@@ -110,6 +141,7 @@ class External(Accuracy):
     rates: dict[str, Estimate] = {}
     rate_drops: dict[str, Estimate] = {}
     focus: Focus | None
+    probes: Probes | None = None
 
 
 class Mean(Record):

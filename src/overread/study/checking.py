@@ -3,16 +3,20 @@
 from pathlib import Path
 
 from overread.checks.data import check_data, listed_faults, odd_panel
+from overread.checks.pixels import sample_of
 from overread.data.classes import number_classes, require_true_classes
 from overread.data.listing import SPLITS
 from overread.data.sources import list_films
 from overread.data.splits import FEWEST_PER_CLASS, groups_of
 from overread.errors import InputError
+from overread.evidence.appearance import describe
 from overread.evidence.pictures import Pictures
 from overread.films.decoding import decoded, drop_other_pixels
 from overread.films.description import announce_reading, describe_films, describe_software, film_rows
 from overread.films.film_set import FilmSet
+from overread.films.masks import MaskSource
 from overread.runfolder.folder import RunFolder
+from overread.runfolder.jobs import run_call, stages
 from overread.runfolder.results import Panel, Results
 from overread.runfolder.tables import replace_tables
 from overread.study.spec import Spec
@@ -35,9 +39,13 @@ def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
     listing, films, pictures = listing.with_table(table), FilmSet(table, classes, pixels_file), Pictures(True)
     announce_reading(listing, classes, name_positive=False)
     splits = {name: part for name in (*SPLITS, "") if len(part := films[(table["split"] == name).to_numpy()])}
+    masks = MaskSource(listing, None, spec.framing).masks(sample_of(films), store)
+    described = describe(store, masks.region(spec.probe.region)) if masks else None
+    for call in (call for calls in stages(filter(None, [described])) for call in calls):
+        run_call(call)
     results = Results(
         kind="check",
-        checks=check_data(listing),
+        checks=check_data(listing, described),
         data=describe_films(listing, splits),
         gallery={name: Panel(rows=rows) for name, rows in odd_panel(films, pictures).items()},
         settings=spec.model_dump(include={"data"}),

@@ -28,7 +28,7 @@ def next_commands(
     for each in exam.candidates:
         if each.name == leader and len(each.first.origin.films or ()) < len(inputs.films.train):
             commands["command"] = _full_training_command(inputs, each.first)
-    cheating = any(each.findings["shortcut"].status == "fail" for each in results)
+    cheating = any(each.findings["shortcut"].cause == "outside" for each in results)
     if cheating and all(map(has_stages, spec.arch)) and "swap" not in spec.remedy:
         commands["remedy_command"] = _command(inputs, spec.changes | {"remedy": [*spec.remedy, "swap"]})
     return commands

@@ -36,7 +36,7 @@ def estimate_cost(tasks: list[Task], device: torch.device) -> Cost:
         return timings[layers]
 
     for call in (call for calls in stages(tasks) for call in calls):
-        firsts, task = [each.arguments[0] for each in call], call[0]
+        firsts, task = [getattr(each.arguments[0], "model", each.arguments[0]) for each in call], call[0]
         cost.disk_bytes += sum(each.disk for each in call)
         if task.job is train:
             _, films, validation, masks, seed, _ = task.arguments

@@ -85,9 +85,7 @@ def as_classifier(given: GivenModel, place: int, films: Films, device: torch.dev
     with torch.no_grad():
         outputs = [model(blueprint.normalise(film[None])) for film in films.test[:TRIAL_FILMS].images()]
     mark = fingerprint([weights_digest(model), repr(model), blueprint, torch.cat(outputs).half().numpy()])
-    origin = Origin(
-        f"given-{mark}", "full", remedy.name, remedy.needs_masks, seed=place, order=place, films=films.train
-    )
+    origin = Origin(f"given-{mark}", "full", remedy.name, seed=place, order=place, films=films.train)
     return Classifier(
         given.name, mark, blueprint, device, partial(deepcopy, model), partial(deepcopy, model), origin
     )

@@ -1,26 +1,32 @@
 """A command's films, from their sources to the exam that its candidates sit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from overread.checks.pixels import sample_of
 from overread.data.metadata import shareable
 from overread.data.sources import list_films
 from overread.errors import InputError
+from overread.evidence.appearance import describe
 from overread.evidence.classifier import Candidate
 from overread.evidence.exam import Exam
 from overread.evidence.explainers import BASELINE_FILMS, explainer_named
 from overread.films.decoding import decoded, decoding, is_decoded
 from overread.films.external import external_films, list_external
 from overread.films.film_set import FilmSet
-from overread.films.masks import MaskSource
+from overread.films.masks import Masks, MaskSource
 from overread.films.settings import ExternalSettings
 from overread.films.splitting import Films, arrange
 from overread.models.weights import Provenance
 from overread.runfolder.folder import RunFolder
+from overread.runfolder.jobs import Task
 from overread.study.fit.first_release import record_pixels
 from overread.study.spec import Spec
+
+STYLE_FILMS = 200  # of each class of the training films
 
 
 @dataclass(frozen=True)
@@ -80,24 +86,21 @@ class Inputs:
             max(BASELINE_FILMS, spec.explain.backgrounds), spec.data.seed, balanced=False
         )
 
-        def exam_on(tested: Films, source: MaskSource, spec: Spec, external: Exam | None = None) -> Exam:
-            metadata = shareable(tested.listing.table).loc[tested.test.table.index]
-            evidence = (
-                tested.test,
-                source.masks(tested.test, self.store),
-                films.validation,
-                references.without_patients(),
-                metadata,
-            )
+        def exam_on(tested: Films, source: MaskSource) -> Exam:
+            masks = source.masks(tested.test, self.store)
             return Exam(
-                self.store,
-                candidates,
-                *evidence,
-                spec.framing,
-                spec.probe,
-                spec.explain,
-                spec.data.seed,
-                external,
+                store=self.store,
+                candidates=candidates,
+                films=tested.test,
+                masks=masks,
+                region=masks and masks.region(spec.probe.region),
+                validation=films.validation,
+                references=references.without_patients(),
+                metadata=shareable(tested.listing.table).loc[tested.test.table.index],
+                framing=spec.framing,
+                probe=spec.probe,
+                explain=spec.explain,
+                seed=spec.data.seed,
             )
 
         if self.listed_external:
@@ -114,8 +117,20 @@ class Inputs:
             )
             source = self.masks.for_other_films(self.external.source)
             source.require_any(self.external.test, "external")
-            no_costly_maps = spec.model_copy(
-                update={"explain": spec.explain.model_copy(update={"films_per_class": 0})}
+            explain, probe = (
+                spec.explain.model_copy(update={"films_per_class": 0}),
+                spec.probe.model_copy(update={"detail_pairs": 0}),
             )
-            elsewhere = exam_on(self.external, source, no_costly_maps)
-        return exam_on(films, self.masks, spec, elsewhere)
+            elsewhere = replace(exam_on(self.external, source), explain=explain, probe=probe)
+        training = self.region_in(learned.first_of_each_class(STYLE_FILMS)) if len(learned) else None
+        return replace(exam_on(films, self.masks), external=elsewhere, training=training)
+
+    def region_in(self, films: FilmSet) -> Masks | None:
+        masks = self.masks.masks(films, self.store)
+        return masks and masks.region(self.spec.probe.region)
+
+    @cached_property
+    def described(self) -> Task | None:
+        """The appearance of a sample of all the films, for the data's own check."""
+        masks = self.region_in(sample_of(self.films.set_of(self.films.source.table)))
+        return describe(self.store, masks) if masks else None

@@ -56,7 +56,8 @@ class Plan:
         asked = [
             task for check in CHECKS for each in self.exam.candidates for task in check.tasks(self.exam, each)
         ]
-        return [exam.masks.task for exam in (self.exam, self.exam.external) if exam and exam.masks] + asked
+        masks = [exam.masks.task for exam in (self.exam, self.exam.external) if exam and exam.masks]
+        return list(filter(None, [*masks, self.inputs.described, *asked]))
 
 
 def announce(plan: Plan) -> None:
@@ -86,7 +87,9 @@ def examine(plan: Plan, synthetic: bool = False) -> StudyResults:
         examine_one(exam, each, _grounds(plan, each)) for each in track(exam.candidates, "Measuring")
     ]
     trains = len(plan.trained) > 0
-    data_checks = data.check_data(inputs.films.source, trains, spec.data.odd_films == "drop")
+    data_checks = data.check_data(
+        inputs.films.source, inputs.described, trains, spec.data.odd_films == "drop"
+    )
     rules = {check.key: check.rule for check in CHECKS if check.rule}
     # A study compares recipes, which takes several seeds. An audit compares these very models.
     improving = {each.name for each in candidates if each.still_improving}
@@ -191,9 +194,7 @@ def _grounds(plan: Plan, candidate: Candidate) -> Grounds:
     if (exam.films.table["posture"] != "").any():
         doubt = "Some test films are odd.", "Leave data.odd_films at drop."
     usable = exam.masks.usable_share if exam.masks else 1
-    return Grounds(
-        exam.films.rarest_patients, usable, doubt, plan.caveat, candidate.first.origin.learned_from_masks
-    )
+    return Grounds(exam.films.rarest_patients, usable, doubt, plan.caveat)
 
 
 def _replicates(exam: Exam) -> dict[str, dict[str, np.ndarray]]:

@@ -32,7 +32,9 @@ def plan_study(
     device = torch.device(cluster.device) if cluster else choose_device(spec.device)
 
     inputs.decode(dry_run)
-    candidates = trained_candidates(grid, inputs.films, inputs.masks, inputs.store, spec.data.seed, device)
+    candidates = trained_candidates(
+        grid, inputs.films, inputs.masks, inputs.store, spec.data.seed, spec.probe.region, device
+    )
     trained = inputs.films.train[: max(len(each.first.origin.films or ()) for each in candidates)]
     plan = Plan(inputs, inputs.exam(candidates, trained, dry_run), trained, cluster)
     announce(plan)

@@ -6,7 +6,7 @@ from overread.verdict.comparisons import FEWEST_SEEDS
 SPOKEN = {"auc": "AUC", "accuracy": "accuracy", "lung_share": "lung share"}
 UNFIT = {
     "discrimination": "Ruled out for telling the classes apart too poorly",
-    "shortcut": "Ruled out for relying on what lies outside the lungs",
+    "shortcut": "Ruled out for relying on a shortcut",
     "external": "Ruled out on the external films",
 }
 Findings = dict[str, dict[str, Finding]]

@@ -23,7 +23,13 @@ from overread.study.fit.train import correct_prior, join_members, train
 
 
 def trained_candidates(
-    grid: list[Recipes], films: Films, source: MaskSource, store: Store, seed: int, device: torch.device
+    grid: list[Recipes],
+    films: Films,
+    source: MaskSource,
+    store: Store,
+    seed: int,
+    region: str,
+    device: torch.device,
 ) -> list[Candidate]:
     validation = films.validation.without_patients()
 
@@ -32,7 +38,9 @@ def trained_candidates(
         if with_masks and not source.exists:
             raise InputError("These are not chest films, so that remedy needs --masks.")
         training = films.train[:count].without_patients()
-        return training, source.masks(training, store) if with_masks else None
+        return training, masks.region(region) if with_masks and (
+            masks := source.masks(training, store)
+        ) else None
 
     @cache
     def classifier(run: Run) -> Classifier:
@@ -56,7 +64,6 @@ def trained_candidates(
             made.key,
             run.depth,
             run.remedy.name,
-            bool(masks),
             run.recipe,
             run.seed,
             run.order,

@@ -11,6 +11,7 @@ import numpy as np
 from overread.arrays import mapped
 from overread.files import atomically
 from overread.films.decoding import content_of
+from overread.films.masks import find_lungs
 from overread.runfolder.jobs import Store, Task, fingerprint, read_json, write_json
 from overread.study.fit.train import checkpoint_of
 
@@ -52,6 +53,8 @@ def as_released(task: Task) -> Task:
         "validation": validation.split_hash,
     }
     inputs["precision"] = f"{device} {'mixed' if device == 'cuda' else 'float32'}, float16 banks"
+    if masks and masks.task.job is not find_lungs:  # it knew no region but the lungs
+        return task
     if masks:
         _, files, framing = masks.task.arguments
         inputs |= {

@@ -1,0 +1,98 @@
+"""Can the label be read without the lungs? It needs no model, and is the baseline for every model's AUC."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from overread.checks.check import Check
+from overread.checks.judging import in_doubt, more_patients, under
+from overread.evidence.appearance import describe, stored_appearance
+from overread.evidence.classifier import Candidate
+from overread.evidence.exam import Exam
+from overread.films.film_set import FilmSet
+from overread.films.masks import FEWEST_USABLE, Masks
+from overread.measures.appearance import held_out_logits, without_lungs
+from overread.measures.classification import areas
+from overread.measures.intervals import Estimate, Resampling
+from overread.measures.swap import one_per_patient
+from overread.runfolder.jobs import Task
+from overread.runfolder.results import Finding, Rule
+from overread.runfolder.summaries import Record
+
+SEPARATING_AUC, SURE_AUC = 0.98, 0.85
+MOST_FILMS, FEWEST_PATIENTS = 600, 10
+RULE = Rule(
+    question="Do the classes overlap in style, framing and surroundings?",
+    decides="if failed",
+    rule="A linear model predicts the label of held-out patients from style, framing and the surroundings "
+    f"alone. Fails when its AUC is above {SEPARATING_AUC} with the whole interval above {SURE_AUC}, and "
+    f"passes when the interval is all below {SEPARATING_AUC}. A pass means only that the classes overlap.",
+)
+NO_CURE = (
+    "No training will cure that. It takes films of every class from each source: the same hospitals, "
+    "machines and years, saved in the same way."
+)
+
+
+class Summary(Record):
+    baseline: dict[str, Estimate]
+
+
+def sample_of(films: FilmSet) -> FilmSet:
+    """One film of each of some patients, evenly from the classes."""
+    drawn = films.sample(None, 0)
+    firsts = one_per_patient(np.arange(len(drawn)), drawn.labels, drawn.groups)
+    return drawn[firsts].first_of_each_class(MOST_FILMS // len(films.classes))
+
+
+def baseline(described: Task) -> dict[str, Estimate]:
+    """AUC by style, by framing, by the surroundings and by all three."""
+    (masks,) = described.arguments
+    usable = np.flatnonzero(masks.faults == "")[: 2 * MOST_FILMS]
+    films = masks.films[usable]
+    if not films.per_class.all() or films.rarest_patients < FEWEST_PATIENTS:
+        return {}
+    patients, found = Resampling(films.groups), {}
+    for name, values in without_lungs(stored_appearance(described, usable)).items():
+        replicates = areas(
+            held_out_logits(values, films.labels, films.groups), films.labels, patients.weights
+        )[0]
+        found[name] = patients.proportion(replicates[None], patients.rarest(films.labels))
+    return found
+
+
+def finding_of(aucs: dict[str, Estimate], masks: Masks) -> Finding:
+    if not aucs:
+        return Finding(status="inconclusive", to_settle="It needs more patients with usable lung masks.")
+    best, patients = max(aucs.values(), key=lambda each: each.value), masks.films.rarest_patients
+    status = under(best, SEPARATING_AUC, patients)
+    if best.value > SEPARATING_AUC and best.low > SURE_AUC:  # no interval clears the bar without hundreds
+        status = "fail"
+    note = f"AUC by {', '.join(f'{name} {each.value:.2f}' for name, each in aucs.items() if name != 'all')}."
+    note = f"{note} {NO_CURE}" if status == "fail" else note
+    finding = Finding(
+        status=status,
+        estimate=best,
+        chance=0.5,
+        note=note,
+        to_settle=more_patients(patients, "patients") if status == "inconclusive" else "",
+    )
+    return (
+        finding if masks.usable_share >= FEWEST_USABLE else in_doubt(finding, "Many lung masks are unusable.")
+    )
+
+
+def tasks(exam: Exam, candidate: Candidate) -> list[Task]:
+    return [describe(exam.store, exam.region)] if exam.region else []
+
+
+def measure(exam: Exam, candidate: Candidate) -> Summary:
+    return Summary(baseline=_of_test_films(exam))
+
+
+@lru_cache(maxsize=1)  # it is the same for every candidate
+def _of_test_films(exam: Exam) -> dict[str, Estimate]:
+    return baseline(describe(exam.store, exam.region)) if exam.region else {}
+
+
+CHECK = Check("baseline", tasks, measure)

@@ -1,0 +1,91 @@
+"""The edits behind the four causes of a shortcut. Each leaves a film's disease as it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import cross_val_score
+from torch import Tensor
+
+from overread.edits.objects import without_objects
+from overread.edits.style import Edit, grain, plain_surroundings, reframing, restyling
+from overread.edits.swap import blend, widened
+
+FITS = {"acquisition": restyling, "framing": reframing}
+CAUSES = ("outside", *FITS, "objects")
+IN_TRAINING = " in training"  # after a cause, for the edit that is fitted on the training films
+MOST_FITTED, FEWEST_FITTED = 300, 5  # patients of a class
+UNMATCHED_AUC = 0.8
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Films with usable masks. `read` gives some rows' films [N, 1, H, W] and masks [N, H, W], on the CPU."""
+
+    read: Callable[[np.ndarray], tuple[Tensor, Tensor]]
+    labels: np.ndarray
+    rows: np.ndarray  # one for each patient of each class, in random order
+
+    def of_class(self, label: int) -> np.ndarray:
+        return self.rows[self.labels[self.rows] == label][:MOST_FITTED]
+
+
+class Editor:
+    """Redraws each film of a pair as its partner's class tends to be drawn."""
+
+    def __init__(self, test: Sample, training: Sample | None = None) -> None:
+        self.test, self.samples = test, dict.fromkeys(FITS, test)
+        if training:
+            self.samples |= {cause + IN_TRAINING: training for cause in FITS}
+        self.probes = ["outside", *self.samples, "objects"]
+        self._edits: dict[tuple[str, int, int], Edit] = {}
+
+    def edited(self, probe: str, p: np.ndarray, q: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The films p and then the films q, before and after."""
+        films, masks = self.test.read(rows := np.r_[p, q])
+        if probe == "outside":
+            return films, blend(films, films.roll(len(p), 0), widened(masks | masks.roll(len(p), 0)))
+        if probe == "objects":
+            return films, without_objects(films, masks)
+        moves, after = np.c_[self.test.labels[rows], self.test.labels[np.r_[q, p]]], films.clone()
+        for move in np.unique(moves, axis=0):
+            among = (moves == move).all(axis=1)
+            after[among] = self._edit(probe, *move.tolist())(films[among])
+        return films, after
+
+    def _edit(self, probe: str, source: int, target: int) -> Edit:
+        if (probe, source, target) not in self._edits:
+            sample, fit = self.samples[probe], FITS[probe.removesuffix(IN_TRAINING)]
+            first, second = sample.of_class(source), sample.of_class(target)
+            enough = min(len(first), len(second)) >= FEWEST_FITTED
+            self._edits[probe, source, target] = (
+                fit(*sample.read(first), *sample.read(second)) if enough else torch.clone
+            )
+        return self._edits[probe, source, target]
+
+    @cached_property
+    def unmatched(self) -> bool:
+        """Whether fine detail outside the lungs still tells two classes apart, whichever is redrawn."""
+        pairs = {
+            (min(source, target), max(source, target))
+            for probe, source, target in self._edits
+            if probe == "acquisition"
+        }
+        return any(self._told_apart(a, b) and self._told_apart(b, a) for a, b in pairs)
+
+    def _told_apart(self, source: int, target: int) -> bool:
+        (films, masks), (others, other_masks) = (
+            self.test.read(self.test.of_class(each)) for each in (source, target)
+        )
+        if min(len(films), len(others)) < 2 * FEWEST_FITTED:
+            return False
+        own, theirs = plain_surroundings(films, masks, others, other_masks)
+        films, others = (
+            (each * 255).round() / 255 for each in (self._edit("acquisition", source, target)(films), others)
+        )
+        values = torch.cat([grain(films, own), grain(others, theirs)])
+        judge, sides = LinearDiscriminantAnalysis("lsqr", "auto"), np.arange(len(values)) < len(films)
+        return cross_val_score(judge, values.numpy(), sides, scoring="roc_auc").mean() > UNMATCHED_AUC

@@ -1,0 +1,58 @@
+"""Logits on the edits behind each cause of a shortcut, for as many pairs as each classifier needs."""
+
+import numpy as np
+import torch
+
+from overread.edits.causes import Editor, Sample
+from overread.evidence.predictions import Sitting
+from overread.evidence.probes import pairs_of
+from overread.evidence.reading import Reader
+from overread.films.masks import Masks
+from overread.measures.looks import FIRST_LOOK, looks
+from overread.measures.shortcuts import Trial
+from overread.measures.swap import one_per_patient
+from overread.runfolder.jobs import Task, job, write_json
+
+
+def trial_of(masks: Masks, count: int | None, stop_early: bool) -> Trial:
+    pairs = pairs_of(masks.films, masks)[:count]
+    return Trial(masks.films.labels, pairs, looks(len(pairs), stop_early))
+
+
+def _sample(masks: Masks) -> Sample:
+    films = masks.films
+    rows = one_per_patient(np.flatnonzero(masks.faults == ""), films.labels, films.groups)
+    return Sample(
+        lambda rows: (films[rows].images(), torch.from_numpy(masks.of(films[rows]))), films.labels, rows
+    )
+
+
+@job("causes", version=1, together=True)
+def probe_causes(
+    out: dict[Sitting, Task], masks: Masks, training: Masks | None, count: int | None, stop_early: bool
+) -> None:
+    """Stores each probe's logits, and one film as each probe leaves it."""
+    trial, reader, tasks = (
+        trial_of(masks, count, stop_early),
+        Reader([each.model for each in out]),
+        {each.model: task for each, task in out.items()},
+    )
+    editor, plain = (
+        Editor(_sample(masks), _sample(training) if training else None),
+        {each.model: each.logits for each in out},
+    )
+    found = (
+        trial.run(editor, list(tasks), lambda model, rows: plain[model][rows], reader.logits)
+        if len(trial.pairs)
+        else {}
+    )
+    first, shown, examples = trial.pairs[:FIRST_LOOK], {}, {}
+    for probe in editor.probes if found else []:
+        before, after = editor.edited(probe, first.p, first.q)
+        place = int((after - before).abs().sum(dim=(1, 2, 3)).argmax()) if probe == "objects" else 0
+        shown[probe], examples[probe] = int(np.r_[first.p, first.q][place]), after[place].numpy()
+    for model, task in tasks.items():
+        with task.writing() as folder:
+            np.savez(folder / "logits.npz", allow_pickle=False, **found.get(model, {}))
+            np.savez(folder / "examples.npz", allow_pickle=False, **examples)
+            write_json(folder / "result.json", {"unmatched": bool(editor.unmatched), "shown": shown})

@@ -1,0 +1,47 @@
+"""Probing a few pairs at first, and more only while the answer is not clear.
+
+Looking again and again would make a 95% interval wrong too often. So the looks are planned, and they share
+the interval's error between them.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from itertools import count, takewhile
+from typing import TypeVar
+
+import numpy as np
+
+from overread.measures.intervals import TAIL
+
+Model = TypeVar("Model", bound=Hashable)
+Logits = dict[str, np.ndarray]  # by probe, [2, pairs so far, classes]: for the films p, and for the films q
+FIRST_LOOK, GROWTH = 24, 8 / 3  # so 24, 64, 171 and 455 pairs, and so on
+FIRST_TAILS = (0.001, 0.004, 0.001)  # and each later look takes half of the one before
+
+
+def looks(pairs: int, early: bool = True) -> dict[int, float]:
+    """The pairs seen at each look, and the chance that it may put a bound on the wrong side."""
+    sizes = takewhile(
+        lambda size: early and 1.25 * size < pairs, (round(FIRST_LOOK * GROWTH**n) for n in count())
+    )
+    tails = {size: FIRST_TAILS[min(n, 2)] / 2 ** max(0, n - 2) for n, size in enumerate(sizes)}
+    return tails | {pairs: TAIL - sum(tails.values())}
+
+
+def until_clear(
+    models: Iterable[Model],
+    sizes: Iterable[int],
+    still_open: Callable[[Model, Logits], Collection[str]],
+    score: Callable[[str, slice, list[Model]], dict[Model, np.ndarray]],
+) -> dict[Model, Logits]:
+    """At each look, every model gets more pairs of the probes that are `still_open` for it."""
+    found: dict[Model, Logits] = {model: {} for model in models}
+    wanted, start = {model: still_open(model, {}) for model in found}, 0
+    for stop in sizes:
+        for name in dict.fromkeys(name for names in wanted.values() for name in names):
+            for model, logits in score(
+                name, slice(start, stop), [each for each in wanted if name in wanted[each]]
+            ).items():
+                found[model][name] = np.concatenate([found[model].get(name, logits[:, :0]), logits], axis=1)
+        wanted = {model: still_open(model, found[model]) for model, names in wanted.items() if names}
+        start = stop
+    return found
