@@ -12,8 +12,8 @@ from jinja2 import ChoiceLoader, DictLoader, PackageLoader
 import overread as ov
 from overread.checks.table import CHECKS
 from overread.evidence.explainers import EXPLAINERS, Explainer
-from overread.study import model_sources
 from overread.study.fit.remedies import REMEDIES, Remedy
+from overread.study.given import sources as model_sources
 
 MANUAL = (Path(__file__).parents[1] / "docs/architecture.md").read_text(encoding="utf-8")
 SMALL = [
@@ -70,9 +70,9 @@ def test_a_new_explainer_and_a_new_remedy_run_by_name(cli, study_arguments, tmp_
 @pytest.mark.usefixtures("no_report")
 def test_a_new_model_source_is_audited(finished, phantoms, tmp_path, monkeypatch):
     def follow(path, spec):
-        return model_sources.GivenModel("linked", *ov.load_model(path.read_text()))
+        return replace(model_sources.load_given(Path(path.read_text()), spec), name="linked")
 
-    source = model_sources.ModelSource(lambda path: path.suffix == ".link", follow)
+    source = model_sources.ModelSource("a link", lambda path: path.suffix == ".link", follow)
     monkeypatch.setattr(model_sources, "SOURCES", [source, *model_sources.SOURCES])
     (tmp_path / "a.link").write_text(str(finished / "weights/test_resnet-full-seed0.safetensors"))
     settings = {"explain": {"methods": []}, "probe": {"pairs": 0}}

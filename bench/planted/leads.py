@@ -37,7 +37,8 @@ TRAITS = {
 
 
 def attempt(trial, trait, films, masks, weights):
-    """Whether the planted group is found, and whether the control has any lead."""
+    """Whether the planted group is found if it is always missed, and as the model calls it; and whether
+    the control has any lead."""
     blueprint, (validation, test) = (
         blueprint_of(trial),
         (split_of(trial, name, films, masks) for name in ("validation", "test")),
@@ -49,8 +50,8 @@ def attempt(trial, trait, films, masks, weights):
 
     threshold = youden_threshold(scores(validation.films()), validation.labels.numpy() == 1)
 
-    def leads(images, lungs, sick):
-        return failing_groups(appearance(images, lungs), (scores(images) >= threshold) != sick)
+    def leads(images, lungs, sick, missed=False):
+        return failing_groups(appearance(images, lungs), ((scores(images) >= threshold) != sick) | missed)
 
     images, sick = test.films(), test.labels == 1
     in_control = any(leads(images[sick == each], test.masks[sick == each], each) for each in (False, True))
@@ -59,7 +60,11 @@ def attempt(trial, trait, films, masks, weights):
     images[planted] = (cue(test.well[sick][planted], lungs[planted], 1.0, test.draws) * 255).round() / 255
     if cue in BY_CAUSE["framing"]:
         lungs[planted] = cue(lungs[planted][:, None].float(), lungs, 1.0, test.draws)[:, 0] > 0.5
-    return any(planted[each.members].float().mean() > 0.5 for each in leads(images, lungs, True)), in_control
+    found = [
+        any(planted[each.members].float().mean() > 0.5 for each in leads(images, lungs, True, missed))
+        for missed in (planted.numpy(), False)
+    ]
+    return *found, in_control
 
 
 def main(kermany, part, weights):
@@ -68,8 +73,12 @@ def main(kermany, part, weights):
     for trial, trait in zip(clean, TRAITS[part], strict=False):
         outcomes.append(attempt(trial, trait, films, masks, Path(weights)))
         print(trait, *outcomes[-1], flush=True)
-    found, false = np.sum(outcomes, axis=0)
-    print(f"Of {len(outcomes)} trials, {found} found the planted group, and {false} controls had a lead.")
+    always, as_called, false = np.sum(outcomes, axis=0)
+    print(
+        f"Of {len(outcomes)} trials, the group was found in {always} if always missed, and {as_called} as "
+        "called."
+    )
+    print(f"{false} of the controls had a lead.")
 
 
 if __name__ == "__main__":

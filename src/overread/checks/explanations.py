@@ -10,7 +10,7 @@ import numpy as np
 from overread.checks.check import Check
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
-from overread.evidence.explainers import Explainer, median_film
+from overread.evidence.explainers import NO_GRADIENT, Explainer, median_film
 from overread.evidence.maps import Maps, partners
 from overread.evidence.pictures import Gallery
 from overread.evidence.quality import judge_maps, learn_from_maps
@@ -77,9 +77,13 @@ def measure(exam: Exam, candidate: Candidate) -> Explanations:
             for name, each in means.items()
         }
         agreement.append(MethodAgreement(first=first, second=second, **estimates))
+    refusals = exam.refusals(candidate.first)
     return Explanations(
         methods=[each.name for each in methods],
-        deep_shap_lacks=exam.refusals(candidate.first).get("deep_shap", ""),
+        deep_shap_lacks=refusals.get("deep_shap", "").removesuffix(NO_GRADIENT),
+        refusals={
+            name: why for name, why in refusals.items() if why and name not in ("deep_shap", "rollout")
+        },
         quality={each.name: _quality(exam, candidate, each) for each in methods},
         method_agreement=agreement,
     )

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,7 +28,7 @@ from overread.cli.options import (
 from overread.cli.supervision import FAILED_FINDING, UNSETTLED_FINDING, stop, supervised
 
 if TYPE_CHECKING:
-    from overread.runfolder.results import Results
+    from overread.runfolder.results import Overview, Results
 
 Flags = dict[str, Any]
 app = typer.Typer(
@@ -108,21 +109,37 @@ def study(
 @reads_data
 def audit(
     flags: Flags,
-    checkpoints: Annotated[list[Path], Argument(help="Weights as safetensors or a saved state dict.")],
+    models: Annotated[
+        list[Path], Argument(help="PyTorch, Keras, ONNX or TFLite files, or Hugging Face folders or names.")
+    ],
     data: Annotated[Path, Option(help=DATA_HELP)],
     out: Out,
     arch: Annotated[
         str | None, Option(help="The torchvision or timm name. A study's weights need none.")
     ] = None,
-    size: Annotated[int | None, Option(help="The side of the model's input. 224 unless given.")] = None,
+    loader: Annotated[str | None, Option(help="FILE.py:FUNCTION, from a model's path to the model.")] = None,
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Open files that can run code, such as pickles.")
+    ] = False,
+    transform: Annotated[
+        str | None, Option(help="FILE.py:NAME, from a PIL image to the model's input.")
+    ] = None,
+    outputs: Annotated[str | None, Option(help="logits or probabilities, where that cannot be told.")] = None,
+    size: Annotated[
+        str | None, Option(help="The input's side, or HEIGHTxWIDTH. The model's own, or 224.")
+    ] = None,
     resize: Annotated[
         int | None, Option(help="Resize to this first, then crop the centre to --size.")
     ] = None,
     keep_aspect: Annotated[
         bool, Option("--keep-aspect", help="Resize the shorter side; do not stretch.")
     ] = False,
-    mean: Annotated[str | None, Option(help="Per channel, between commas. ImageNet's unless given.")] = None,
-    std: Annotated[str | None, Option(help="Per channel, between commas. ImageNet's unless given.")] = None,
+    mean: Annotated[
+        str | None, Option(help="Per channel, between commas. The model's own, or ImageNet's.")
+    ] = None,
+    std: Annotated[
+        str | None, Option(help="Per channel, between commas. The model's own, or ImageNet's.")
+    ] = None,
     classes: Annotated[
         str | None, Option(help="The outputs' classes in order. Alphabetical unless given.")
     ] = None,
@@ -141,15 +158,28 @@ def audit(
     show_films: ShowFilms = False,
     strict: Strict = False,
     accept_unsettled: AcceptUnsettled = False,
+    dry_run: DryRun = False,
 ) -> None:
-    """Report on models that you have trained."""
+    """Report on models that you have trained. --finding may be all, or several between commas."""
+    if size and not re.fullmatch(r"\d+(x\d+)?", size):
+        raise typer.BadParameter(
+            "Give a number such as 224, or a height and width such as 160x128.", param_hint="--size"
+        )
     from overread import api
 
-    model: Flags = {"arch": arch, "size": size, "resize": resize, "keep_aspect": keep_aspect or None}
+    sides = [int(each) for each in size.split("x")] if size else []
+    model: Flags = {
+        "arch": arch,
+        "size": sides[0] if len(sides) == 1 else sides or None,
+        "resize": resize,
+        "keep_aspect": keep_aspect or None,
+    }
     model |= {"mean": mean, "std": std, "classes": classes, "output": output, "held_out": held_out}
     files: Flags = {"expect": expect, "masks": masks, "external": external, "config": config}
-    api.audit(checkpoints, data, out, settings=flags, show_films=show_films, **files, **model)
-    _conclude(api.RunFolder(out).read_results(), out, strict, accept_unsettled)
+    model |= {"outputs": outputs, "loader": loader, "transform": transform, "trust_code": trust_code}
+    api.audit(models, data, out, settings=flags, show_films=show_films, dry_run=dry_run, **files, **model)
+    if not dry_run:
+        _conclude(api.RunFolder(out).read_results(), out, strict, accept_unsettled)
 
 
 @app.command()
@@ -235,6 +265,8 @@ def report(
     run = RunFolder(folder)
     run.read_results()  # so that no other folder is made into a run folder
     with run.held():
+        for part in sorted(folder.glob("findings/*/results.json")):
+            write_report(RunFolder(part.parent), show_films)
         _conclude(write_report(run, show_films), folder, strict, accept_unsettled)
 
 
@@ -269,7 +301,9 @@ def unblind(
     say(ratings_summary(summarise_ratings(RunFolder(folder), sheets)))
 
 
-def _conclude(results: "Results", out: Path, strict: bool = False, accept_unsettled: bool = False) -> None:
+def _conclude(
+    results: "Results | Overview", out: Path, strict: bool = False, accept_unsettled: bool = False
+) -> None:
     from overread.progress import say
     from overread.report.terminal import summary
     from overread.verdict.gate import failures, unsettled

@@ -14,7 +14,7 @@ import torch
 from overread.data.framing import Framing
 from overread.evidence.causes import trial_of
 from overread.evidence.classifier import Candidate, Classifier
-from overread.evidence.explainers import STAND_INS, Explainer, Subject, explainer_named
+from overread.evidence.explainers import Explainer, Subject, explainer_named, refusal_of, stand_in
 from overread.evidence.maps import Maps, attribute
 from overread.evidence.predictions import Sitting, predict, stored_logits
 from overread.evidence.probes import Probe, pairs_of, probe
@@ -89,15 +89,21 @@ class Exam:
             subject = Subject(part.template().cpu(), part.blueprint, film)
             asked = [explainer_named(name, self.explain) for name in self.explain.methods]
             self._refusals[model.layers] = {
-                each.name: each.why_not(subject)
+                each.name: refusal_of(each, subject)
                 for each in asked
                 if each.name == "grad_cam" or len(self.explained)
             }
         return self._refusals[model.layers]
 
     def methods(self, model: Classifier) -> list[Explainer]:
-        names = [STAND_INS.get(name) if refusal else name for name, refusal in self.refusals(model).items()]
-        return [explainer_named(name, self.explain) for name in dict.fromkeys(names) if name]
+        names = [
+            stand_in(name, refusal) if refusal else name for name, refusal in self.refusals(model).items()
+        ]
+        return [
+            explainer_named(name, self.explain)
+            for name in dict.fromkeys(names)
+            if name == "grad_cam" or (name and len(self.explained))
+        ]
 
     def has_grad_cam(self, model: Classifier) -> bool:
         return self.refusals(model).get("grad_cam") == ""

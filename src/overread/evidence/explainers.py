@@ -11,6 +11,7 @@ from overread.evidence.settings import ExplainSettings
 from overread.explain.attribution import Attribution
 from overread.explain.deep_shap import deep_shap
 from overread.explain.grad_cam import grad_cam
+from overread.explain.occlusion import CELLS, occlusion
 from overread.explain.path_gradients import gradient_shap, integrated_gradients
 from overread.explain.prepare import Prepared
 from overread.explain.rollout import attention_rollout
@@ -18,6 +19,7 @@ from overread.explain.rules import NoRuleError
 from overread.explain.svm_shapley import exact_shapley
 from overread.models.blueprint import Blueprint
 from overread.models.ensembles import Consensus, Ensemble
+from overread.models.foreign import Foreign
 from overread.models.svm import RbfSvm, SummedMargins
 
 BASELINE_FILMS = 100
@@ -43,6 +45,7 @@ class Subject:
 class Explainer:
     name: ClassVar[str]
     version: ClassVar[int] = 1  # raise it whenever the maps would change
+    needs_gradient: ClassVar[bool] = True
     signed: ClassVar[bool] = True  # whether the maps are shaped like the inputs, and add up to a change
 
     def __call__(self, subject: Subject, inputs: Tensor, targets: Tensor, seed: int = 0) -> Attribution:
@@ -79,6 +82,8 @@ class OfLayers(Explainer):
     def why_not(self, subject: Subject) -> str:
         if any(isinstance(module, Ensemble) for module in subject.network.modules()):
             return "An ensemble has no one set of layers."
+        if any(isinstance(module, Foreign) and module.batch for module in subject.network.modules()):
+            return "It takes a fixed number of films at a time."
         try:
             self.of_one(subject.prepared, subject.baseline, None)
         except InputError as error:
@@ -162,10 +167,35 @@ class ExactShapley(Explainer):
         return "" if isinstance(subject.network, SummedMargins) else "It is for the SVM alone."
 
 
+class Occlusion(Explainer):
+    name, signed, needs_gradient = "occlusion", False, False
+
+    def __call__(self, subject: Subject, inputs: Tensor, targets: Tensor, seed: int = 0) -> Attribution:
+        return occlusion(subject.prepared, inputs, subject.baseline, targets)
+
+    @property
+    def passes(self) -> float:
+        return 1 + (CELLS + 1) ** 2
+
+
 EXPLAINERS: dict[str, type[Explainer]] = {
-    kind.name: kind for kind in (GradCam, Rollout, DeepShap, GradientShap, IntegratedGradients, ExactShapley)
+    kind.name: kind
+    for kind in (GradCam, Rollout, DeepShap, GradientShap, IntegratedGradients, ExactShapley, Occlusion)
 }
-STAND_INS = {"deep_shap": "gradient_shap"}  # for a method that cannot run
+NO_GRADIENT = "It gives no gradients."
+
+
+def refusal_of(explain: Explainer, subject: Subject) -> str:
+    return (
+        NO_GRADIENT
+        if explain.needs_gradient and not subject.prepared.has_gradient
+        else explain.why_not(subject)
+    )
+
+
+def stand_in(name: str, refusal: str) -> str | None:
+    """For a method that cannot run."""
+    return "occlusion" if refusal == NO_GRADIENT else {"deep_shap": "gradient_shap"}.get(name)
 
 
 def explainer_named(name: str, settings: ExplainSettings) -> Explainer:

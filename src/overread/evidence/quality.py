@@ -39,6 +39,8 @@ def judge_maps(
             magnitude(maps.values).numpy(), magnitude(unlearned.values).numpy()
         ),
     }
+    if not network.state_dict():  # a foreign model hides its weights, so none were shuffled
+        del result["shuffled_correlation"]
     if explain.signed:
         result["infidelity"] = infidelity(subject.prepared, inputs, maps)
     write_json(out / "result.json", result)

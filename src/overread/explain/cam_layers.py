@@ -116,7 +116,8 @@ def as_grid(activation: Tensor, size: Size, patch_grid: Size | None) -> Tensor:
             return abs(math.log(height * size[1] / (width * size[0])))
 
         _, first, second, third = activation.shape
-        channels_last = misfit(second, third) > math.log(2) and misfit(first, second) < misfit(second, third)
+        surely = misfit(second, third) > math.log(2) or (size[0] == size[1] and first == second)
+        channels_last = surely and misfit(first, second) < misfit(second, third)
         return activation.permute(0, 3, 1, 2) if channels_last else activation
     if activation.ndim != 3:
         raise InputError(f"A layer of shape {tuple(activation.shape)} has no grid of positions.")

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from overread.arrays import chunks
 from overread.devices import full_precision, memory_named
 from overread.errors import InputError
+from overread.models.foreign import scores_in
 from overread.models.inference import frozen_copy, inference_copy
 
 Target = int | Sequence[int] | Tensor | None
@@ -45,8 +46,9 @@ class Prepared(nn.Module):
         if like.dtype != self.dtype:
             model = frozen_copy(model).float()
         self.network, outputs = inference_copy(model, self.place(example).requires_grad_(), keep)
-        scores = _as_scores(outputs, len(example))
+        scores = as_scores(outputs, len(example))
         self.squash, self.width = _final_squash(scores), scores.shape[1]
+        self.has_gradient = scores.requires_grad
         if self.squash:
             warnings.warn(
                 f"The model ends in a {self.squash}, so the maps explain a squashed output, which "
@@ -59,7 +61,7 @@ class Prepared(nn.Module):
         return inputs.detach().to(self.device, self.dtype, copy=True)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs = _as_scores(self.network(inputs.clone()), len(inputs))  # the model may write over its input
+        outputs = as_scores(self.network(inputs.clone()), len(inputs))  # the model may write over its input
         if outputs.shape[1] > 1:
             return outputs
         return torch.cat([1 - outputs if self.squash == "sigmoid" else -outputs, outputs], dim=1)
@@ -75,7 +77,8 @@ class Prepared(nn.Module):
         return torch.cat([self(self.place(inputs[part])).cpu() for part in chunks(len(inputs), batch_size)])
 
 
-def _as_scores(outputs: object, images: int) -> Tensor:
+def as_scores(outputs: object, images: int) -> Tensor:
+    outputs = scores_in(outputs)
     if not isinstance(outputs, Tensor) or outputs.ndim > 2 or outputs.numel() % images:
         found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else type(outputs).__name__
         raise InputError(

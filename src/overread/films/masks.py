@@ -16,6 +16,7 @@ from overread.data.images import exif_orientation
 from overread.data.listing import Listing
 from overread.data.masks import find_masks, read_mask
 from overread.errors import InputError
+from overread.films.decoding import content_of
 from overread.films.film_set import FilmSet
 from overread.lungs.plausibility import degenerate, implausible
 from overread.lungs.segment import WEIGHTS, lungs_in
@@ -24,6 +25,8 @@ from overread.progress import track
 from overread.runfolder.jobs import Store, Task, job, read_json, write_json
 
 FEWEST_USABLE = 0.8  # of the masks, for a remedy to train or a finding to pass
+REMEMBERED = 4000
+_recent: dict[str, np.ndarray] = {}
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def find_lungs(out: Path, films: FilmSet, given: MaskFiles, framing: Framing) ->
         for part in track(chunks(len(films), 32), "Finding the lungs"):
             pixels = films[part].pixels
             if given.files is None:
-                masks = lungs_in(pixels)
+                masks = _found_lungs(pixels)
                 faults += map(implausible, masks, pixels)
             else:
                 drawn = list(zip(films.table.index[part], given.files[part], pixels, strict=True))
@@ -98,6 +101,18 @@ def find_lungs(out: Path, films: FilmSet, given: MaskFiles, framing: Framing) ->
                 ]
             writer.append(masks)
     write_json(out / "faults.json", faults)
+
+
+def _found_lungs(pixels: np.ndarray) -> np.ndarray:
+    """Film sets overlap, as those of several findings do, so recent masks are remembered."""
+    keys = content_of(pixels)
+    if len(_recent) > REMEMBERED:
+        _recent.clear()
+    if new := [place for place, key in enumerate(keys) if key not in _recent]:
+        _recent.update(
+            zip((keys[place] for place in new), np.packbits(lungs_in(pixels[new]), axis=2), strict=True)
+        )
+    return np.unpackbits(np.stack([_recent[key] for key in keys]), axis=2, count=pixels.shape[2]).astype(bool)
 
 
 def _read(

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import hypergeom
-from sklearn.cluster import KMeans
+from scipy.special import entr
+from scipy.stats import hypergeom, skew, zscore
+from sklearn.decomposition import FastICA
 
-TELLING_VALUES, CLUSTERS = (1, 4, 12), (2, 4)
+COMPONENTS = 20
+SMALLEST_SHARE, LARGEST_SHARE = 0.07, 0.5
 FEWEST_FILMS, MOST_TRIED = 5, 2
 # To be confirmed, a group's error rate must be this high, this many times the others', and this unlikely.
-LEAST_RATE, LEAST_RATIO, LARGEST_P = 0.5, 3, 0.002
+LEAST_RATE, LEAST_RATIO, LARGEST_P = 0.5, 2, 0.005
 
 
 @dataclass(frozen=True)
@@ -28,16 +30,31 @@ def _p_value(members: np.ndarray, wrong: np.ndarray) -> float:
     return float(hypergeom.sf(wrong[members].sum() - 1, len(wrong), wrong.sum(), members.sum()))
 
 
-def _clusters(values: np.ndarray, wrong: np.ndarray, finding: np.ndarray) -> Iterator[np.ndarray]:
-    """In the few values that most set the errors apart, as a small cue is lost among all of them."""
-    values = (values - values[finding].mean(axis=0)) / (values[finding].std(axis=0) + 1e-6)
-    telling = np.argsort(-np.abs(values[finding & wrong].mean(axis=0)))
-    for count in TELLING_VALUES:
-        for clusters in CLUSTERS:
-            with warnings.catch_warnings(action="ignore"):  # there may be fewer distinct films than clusters
-                fitted = KMeans(clusters, n_init=2, random_state=0).fit(values[finding][:, telling[:count]])
-            nearest = fitted.predict(values[:, telling[:count]])
-            yield from (nearest == each for each in range(clusters))
+def _clusters(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Minorities of films that stand apart. The errors play no part, so they cannot be fitted.
+
+    A small group is lost among the main ways in which films vary. It shows as a lopsided independent
+    component, or as one lopsided value.
+    """
+    values = values[:, values.std(axis=0) > 1e-6]
+    if not values.size:
+        return
+    values = zscore(values.astype(np.float64))
+    with warnings.catch_warnings(action="ignore"):  # components that are near normal never settle
+        count = min(COMPONENTS, np.linalg.matrix_rank(values), len(values) // 8)
+        axes = FastICA(count, random_state=0, max_iter=100).fit_transform(values)
+    for axis in [*axes.T, *values.T[np.argsort(-np.abs(skew(values)))[:COMPONENTS]]]:
+        yield _upper_minority(axis * np.sign(skew(axis)))
+
+
+def _upper_minority(values: np.ndarray) -> np.ndarray:
+    """The films above the cut at which two normal clusters of one spread fit best."""
+    ordered, count = np.sort(values)[::-1], len(values)
+    sizes = np.arange(max(2, round(SMALLEST_SHARE * count)), round(LARGEST_SHARE * count) + 1)
+    shares = sizes / count
+    between = np.cumsum(ordered - values.mean())[sizes - 1] ** 2 / (sizes * (count - sizes))
+    misfit = np.log(np.maximum(values.var() - between, 1e-12)) / 2 + entr(shares) + entr(1 - shares)
+    return values >= ordered[sizes[misfit.argmin()] - 1]
 
 
 def failing_groups(families: dict[str, np.ndarray], wrong: np.ndarray) -> list[Group]:
@@ -48,7 +65,7 @@ def failing_groups(families: dict[str, np.ndarray], wrong: np.ndarray) -> list[G
     found = [
         Group(family, members, ~finding)
         for family, values in families.items()
-        for members in _clusters(values, wrong, finding)
+        for members in _clusters(values)
         if members[finding].sum() >= FEWEST_FILMS
     ]
     tried: list[Group] = []

@@ -20,16 +20,17 @@ from overread.models.inference import frozen_copy
 Verdict = Literal["fail", "inconclusive", "pass"]
 WORST_FIRST = ("fail", "inconclusive", "pass")
 SHORTCUT_SHARE, HARMLESS_SHARE = 0.05, 0.1  # fixed on the development part of bench/planted
+FEWEST_TO_FAIL = 10  # pairs of patients
 UNCHANGED = 0.5 / 255
 PAIRS_AT_ONCE = 16
 
 
 def share_status(share: Estimate, couples: int) -> Verdict:
+    # A negative share is a shortcut too: one whose cue runs the other way in these films.
+    if couples >= FEWEST_TO_FAIL and (share.low > SHORTCUT_SHARE or share.high < -SHORTCUT_SHARE):
+        return "fail"
     if couples < FEWEST_PATIENTS:
         return "inconclusive"
-    # A negative share is a shortcut too: one whose cue runs the other way in these films.
-    if share.low > SHORTCUT_SHARE or share.high < -SHORTCUT_SHARE:
-        return "fail"
     return "pass" if share.low > -HARMLESS_SHARE and share.high < HARMLESS_SHARE else "inconclusive"
 
 

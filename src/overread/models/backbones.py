@@ -5,6 +5,7 @@ import functools
 from typing import Any
 
 import timm
+import torch
 import torch.nn.functional as F
 from timm.models import get_pretrained_cfg, split_model_name_tag
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from overread.devices import torch_stream
 from overread.errors import InputError
 from overread.models.blueprint import Blueprint
+from overread.models.stages import HEAD_LINKS, Uncut, as_chain
 
 # The papers start from torchvision's weights, which are not timm's default for these names.
 PAPER_WEIGHTS = {"resnet50": "resnet50.tv_in1k", "densenet121": "densenet121.tv_in1k"}
@@ -47,12 +49,32 @@ def full_name(arch: str) -> str:
 
 def build_backbone(blueprint: Blueprint, pretrained: bool) -> nn.Module:
     model = copy.deepcopy(_create(full_name(blueprint.arch), blueprint.image_size, pretrained))
+    if not _can_be_cut(full_name(blueprint.arch), blueprint.image_size, pretrained):
+        model.reset_classifier(0)
+        with torch.no_grad():
+            features = model.eval()(blueprint.example()).shape[1]
+        return Uncut(model.train(), DropoutLinear(features, len(blueprint.classes), blueprint.dropout))
     head = model.get_classifier()
-    if not isinstance(head, nn.Linear):
-        raise InputError(f"{blueprint.arch} does not end in one linear layer. Choose another --arch.")
     name = next(name for name, module in model.named_modules() if module is head)
     model.set_submodule(name, DropoutLinear(head.in_features, len(blueprint.classes), blueprint.dropout))
     return model
+
+
+@functools.cache
+@torch.no_grad()
+def _can_be_cut(name: str, image_size: int, pretrained: bool) -> bool:
+    """Whether it ends in one linear layer, and a chain of its stages gives what it does."""
+    model, inputs = (
+        copy.deepcopy(_create(name, image_size, pretrained)).eval(),
+        torch.linspace(-1, 1, 3 * image_size**2).view(1, 3, image_size, image_size),
+    )
+    if not isinstance(model.get_classifier(), nn.Linear):
+        return False
+    try:
+        chain = as_chain(model)
+        return len(chain) > HEAD_LINKS + 1 and torch.allclose(chain(inputs), model(inputs), atol=1e-5)
+    except Exception:  # tracing fails in many ways
+        return False
 
 
 @functools.lru_cache(maxsize=2)

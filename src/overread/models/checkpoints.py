@@ -15,12 +15,17 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from overread.errors import InputError
+from overread.progress import say
 
 State = dict[str, Tensor]
-WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "net", "weights")
+AVERAGED = ("state_dict_ema", "model_ema", "ema_state_dict", "ema")  # which timm too takes first
+WRAPPERS = (*AVERAGED, "state_dict", "model_state_dict", "model_state", "model", "net", "weights")
 EXPORT = (
-    "Export its weights with safetensors.torch.save_model(model, 'weights.safetensors'), and give that file."
+    "Export its weights with safetensors.torch.save_model(model, 'weights.safetensors'), or give --loader."
 )
+LOSS_KEYS = re.compile(r"(\w+\.)*(\w+_)?(criterion|loss)(_\w+)?\.(pos_)?weight")
+AUXILIARY_KEYS = re.compile(r"(\w+\.)?(AuxLogits|aux\d)\..*")  # heads that only training reads
+RESCALING = ("inception_v3", "googlenet")
 KEYS_SHOWN = 8
 # What scripts save beside their weights: their arguments, and scores as NumPy numbers.
 _SCALAR = np.float64().__reduce__()[0]
@@ -30,25 +35,40 @@ PLAIN_VALUES += [type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")]
 OLD_DENSE_LAYER = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(\d)\.")
 
 
-def load_checkpoint(path: Path, arch: str, image_size: int) -> nn.Module:
-    """Builds `arch` with the file's own input channels and outputs. Every key must match."""
-    state, faults = read_state(path), []
+def load_checkpoint(
+    path: Path, arch: str, image_size: int | None = None, transform_input: bool = True, saved: object = None
+) -> nn.Module:
+    """Builds `arch` with the file's own input channels and outputs. Every key must match.
+
+    `saved` is what the file holds, if the user has allowed it to be unpickled.
+    """
+    state, faults = _weights_in(_read(path) if saved is None else saved, path), []
+    state = {
+        key: value
+        for key, value in state.items()
+        if not (LOSS_KEYS.fullmatch(key) or AUXILIARY_KEYS.fullmatch(key))
+    }
     libraries = [
         library
         for library, names in (
             ("torchvision", torchvision.models.list_models(torchvision.models)),
             ("timm", timm.list_models()),
         )
-        if arch.split(".")[0] in names
+        if arch.split(".")[0] in names and not (library == "torchvision" and "." in arch)
     ]
     if not libraries:
         raise InputError(f"{arch!r} is neither a torchvision nor a timm model. Give a name such as resnet50.")
     for library in libraries:
-        model = _build(library, arch, image_size)
+        model = _build(library, arch, image_size, transform_input)
         aligned = _aligned(state, model)
         _fit_ends(model, aligned)
         if not (fault := _mismatches(aligned, model.state_dict())):
             model.load_state_dict(aligned)
+            if hasattr(model, "transform_input"):
+                say(
+                    f"Building {arch} with transform_input={transform_input}. Pretrained ones have it, and "
+                    "others need --set model.transform_input=false."
+                )
             return model.eval()
         faults.append((sum(map(len, fault.values())), library, fault))
     _, library, fault = min(faults, key=lambda each: each[0])
@@ -56,47 +76,69 @@ def load_checkpoint(path: Path, arch: str, image_size: int) -> nn.Module:
         f"  {len(keys)} {kind}: {', '.join(keys[:KEYS_SHOWN])}{', …' * (len(keys) > KEYS_SHOWN)}"
         for kind, keys in fault.items()
     ]
-    fix = "Check --arch. For a model with layers of its own, build it in Python and call overread.audit."
-    raise InputError("\n".join([f"{path} does not match {library}'s {arch}:", *lines, fix]))
+    fix = "Check --arch. For a model with layers of its own, give --loader."
+    raise InputError(
+        "\n".join([f"{path} holds PyTorch weights that do not match {library}'s {arch}:", *lines, fix])
+    )
 
 
-def read_state(path: Path) -> State:
+def holds_objects(path: Path) -> bool:
+    """Whether it is a pickle that only an unrestricted reader could open."""
+    try:
+        _read(path)
+    except InputError as error:
+        return isinstance(error.__cause__, pickle.UnpicklingError)
+    return False
+
+
+def _read(path: Path) -> object:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
         # torch's restricted reader builds only tensors and plain containers, and runs nothing from the file.
         with torch.serialization.safe_globals(PLAIN_VALUES):
-            saved: Any = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
         raise InputError(
             f"{path} holds Python objects, such as a whole model, and loading those could "
             f"run any code. {EXPORT}"
-        ) from None
+        ) from error
     except (OSError, RuntimeError, EOFError, KeyError, IndexError, SafetensorError) as error:
         raise InputError(f"{path} is not a readable checkpoint ({str(error)[:100]}). {EXPORT}") from error
+
+
+def _weights_in(saved: Any, path: Path) -> State:
     while isinstance(saved, dict) and (
         inner := [key for key in WRAPPERS if isinstance(saved.get(key), dict)]
     ):
+        if inner[0] in AVERAGED:
+            say(f"Taking the averaged (EMA) weights of {path.name}, under {inner[0]}.")
         saved = saved[inner[0]]
+    if isinstance(saved, dict):
+        saved = {key: value for key, value in saved.items() if key != "n_averaged"}  # torch's AveragedModel
     if not (isinstance(saved, dict) and saved and all(isinstance(value, Tensor) for value in saved.values())):
         raise InputError(f"{path} has no weights at its top, or under {', '.join(WRAPPERS)}. {EXPORT}")
     return saved
 
 
-def _build(library: str, arch: str, image_size: int) -> nn.Module:
+def _build(library: str, arch: str, image_size: int | None, transform_input: bool) -> nn.Module:
     if library == "torchvision":
-        size = {"image_size": image_size} if arch.startswith("vit_") else {}
-        return torchvision.models.get_model(arch.split(".")[0], **size)
+        own: dict[str, Any] = {"image_size": image_size} if image_size and arch.startswith("vit_") else {}
+        if arch in RESCALING:
+            own = {"transform_input": transform_input, "aux_logits": False, "init_weights": False}
+        return torchvision.models.get_model(arch.split(".")[0], **own)
     config = timm.get_pretrained_cfg(arch.split(".")[0])
-    options: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
-    return timm.create_model(arch.split(".")[0], **options)
+    options: dict[str, Any] = (
+        {"img_size": image_size} if image_size and config and config.fixed_input_size else {}
+    )
+    return timm.create_model(arch, **options)
 
 
 def _ends(model: nn.Module) -> tuple[str, str]:
-    """The names of the first convolution and the last linear layer."""
+    """The names of the first convolution and the last layer with weights."""
     convolutions, linears = (
         [name for name, layer in model.named_modules() if isinstance(layer, kind)] or [""]
-        for kind in (nn.Conv2d, nn.Linear)
+        for kind in (nn.Conv2d, (nn.Conv2d, nn.Linear))
     )
     return convolutions[0], linears[-1]
 

@@ -1,5 +1,6 @@
 """A network as a chain of stages, so that it can be cut into a frozen trunk and a trained tail."""
 
+from collections import OrderedDict
 from itertools import pairwise
 from typing import Any
 
@@ -13,11 +14,20 @@ STAGES_TRAINED = {"frozen": 0, "partial": 1}
 HEAD_LINKS = 2  # pooling, then the linear layer
 
 
+class Uncut(nn.Sequential):
+    """A network whose stages cannot be told apart, and a new head. It trains frozen or whole."""
+
+    def __init__(self, body: nn.Module, head: nn.Module) -> None:
+        super().__init__(OrderedDict(stem=body, pool=nn.Identity(), head=head))
+
+
 def as_chain(model: nn.Module) -> nn.Sequential:
     """The same function and parameters as links: stem, stage1, ..., pool, head.
 
     Stages are timm's coarse parameter groups. A model without them is a chain of one link.
     """
+    if isinstance(model, Uncut):
+        return nn.Sequential(OrderedDict(model.named_children()))
     chain = nn.Sequential()
     if not hasattr(model, "group_matcher"):
         chain.add_module("whole", model)
@@ -43,7 +53,12 @@ def frozen_links(chain: nn.Sequential, depth: Depth) -> int:
     stages = depth if isinstance(depth, int) else STAGES_TRAINED[depth]
     available = len(chain) - HEAD_LINKS - 1
     if stages > available:
-        raise InputError(f"Depth {depth} is more than this model's {available} stages. Use full.")
+        cause = (
+            f"is more than this model's {available} stages"
+            if available > 0
+            else "needs stages, and this model cannot be cut into any"
+        )
+        raise InputError(f"Depth {depth} {cause}. Use --depth frozen,full.")
     return len(chain) - (HEAD_LINKS + stages if stages else 1)
 
 

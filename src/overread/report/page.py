@@ -12,19 +12,24 @@ from overread.files import atomically
 from overread.report import charts, published_consistency, published_depth, wording
 from overread.report.pictures import draw_cell
 from overread.runfolder.folder import RunFolder
-from overread.runfolder.results import Results, method_name
+from overread.runfolder.results import Overview, Results, method_name
 
 
-def write_report(folder: RunFolder, show_films: bool = False) -> Results:
+def write_report(folder: RunFolder, show_films: bool = False) -> Results | Overview:
     results = folder.read_results()
-    page = render("report.html", folder, results, show_films, headline=wording.headline(results))
+    template = "overview.html" if isinstance(results, Overview) else "report.html"
+    page = render(template, folder, results, show_films, headline=wording.headline(results))
     with atomically(folder.report) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
     return results
 
 
-def render(template: str, folder: RunFolder, results: Results, show_films: bool, **more: Any) -> str:
-    blurred = results.data.chest_films and not (show_films or results.synthetic)
+def render(
+    template: str, folder: RunFolder, results: Results | Overview, show_films: bool, **more: Any
+) -> str:
+    blurred = (
+        isinstance(results, Results) and results.data.chest_films and not (show_films or results.synthetic)
+    )
     templates = Environment(
         loader=PackageLoader("overread.report"),
         autoescape=True,

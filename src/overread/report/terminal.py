@@ -6,10 +6,27 @@ from collections import defaultdict
 from overread.ratings import Ratings
 from overread.report import published_consistency, published_depth
 from overread.report.wording import aligned, headline, number, with_span
-from overread.runfolder.results import Finding, Results, StudyResults
+from overread.runfolder.results import Finding, Overview, Results, StudyResults
 
 
-def summary(results: Results) -> str:
+def _cell(finding: Finding) -> str:
+    value = finding.estimate.value
+    return finding.status if math.isnan(value) else f"{number(value)} {finding.status}"
+
+
+def _overview(results: Overview) -> str:
+    done = [row for row in results.labels if not row.problem]
+    keys = [key for key in results.rules if any(row.findings[key].status != "not run" for row in done)]
+    rows = [(row.label, *(_cell(row.findings[key]) for key in keys)) for row in done]
+    problems = [f"{row.label}: {row.problem}" for row in results.labels if row.problem]
+    return "\n".join(
+        [headline(results), aligned([("", *(results.rules[key].figure for key in keys)), *rows]), *problems]
+    )
+
+
+def summary(results: Results | Overview) -> str:
+    if isinstance(results, Overview):
+        return _overview(results)
     lines = [headline(results)]
     if results.outdated:
         lines.append(results.outdated)
@@ -33,11 +50,7 @@ def _findings(results: StudyResults) -> str:
     candidates, rules = results.candidates, results.rules.findings
     keys = [key for key in rules if any(each.findings[key].status != "not run" for each in candidates)]
 
-    def cell(finding: Finding) -> str:
-        value = finding.estimate.value
-        return finding.status if math.isnan(value) else f"{number(value)} {finding.status}"
-
-    rows = [(each.name, *(cell(each.findings[key]) for key in keys)) for each in candidates]
+    rows = [(each.name, *(_cell(each.findings[key]) for key in keys)) for each in candidates]
     lines = [aligned([("", *(rules[key].figure for key in keys)), *rows])]
     if baseline := candidates[0].baseline.get("all"):
         lines.append(f"With no lungs and no model, ROC-AUC is {with_span(baseline)}.")

@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 
 from overread.measures.intervals import Estimate
-from overread.runfolder.results import Results, StudyResults
+from overread.runfolder.results import Overview, Results, StudyResults
 
 UNDEFINED = "n/a"
 PAPERS = {"consistency": "Agree to Disagree", "depth": "Impact of Fine-Tuning Depth"}
 
 
-def headline(results: Results) -> str:
+def headline(results: Results | Overview) -> str:
+    if isinstance(results, Overview):
+        passing = sum(not (row.problem or row.failed or row.unsettled) for row in results.labels)
+        return f"{results.model}: {passing} of {len(results.labels)} findings pass"
     if not isinstance(results, StudyResults):
         statuses = [finding.status for finding in results.checks.findings.values()]
         films = sum(split.available.films for split in results.data.splits.values())

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from overread.errors import InputError
 from overread.files import atomically
 from overread.runfolder.jobs import Store, read_json, write_json
-from overread.runfolder.results import FORMAT, Results, StudyResults
+from overread.runfolder.results import FORMAT, Overview, Results, StudyResults
 from overread.runfolder.upgrades import upgraded
 
 
@@ -75,7 +75,7 @@ class RunFolder:
         self.results.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)
 
-    def write_results(self, results: Results | dict[str, Any]) -> None:
+    def write_results(self, results: Results | Overview | dict[str, Any]) -> None:
         with atomically(self.results) as draft:
             draft.write_bytes(to_json(results, indent=1, inf_nan_mode="null"))
 
@@ -83,11 +83,13 @@ class RunFolder:
         with atomically(self.pictures) as draft, draft.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **pictures)
 
-    def read_results(self) -> Results:
+    def read_results(self) -> Results | Overview:
         if not (self.marker.exists() and self.results.exists()):
             raise InputError(f"{self.root} holds no finished study. Repeat the study's command to finish it.")
         results = read_json(self.results)
         _require_known_format(results, self.results)
+        if results["kind"] == "findings":
+            return Overview.model_validate(results)
         return (Results if results["kind"] == "check" else StudyResults).model_validate(upgraded(results))
 
 

@@ -237,6 +237,29 @@ class Results(Record):
     outdated: str = Field(default="", exclude=True)  # why an earlier release's verdicts no longer count
 
 
+class FindingRow(Record):
+    """One label of a head of many. It has a `folder` with its own audit, or a `problem`."""
+
+    label: str
+    folder: str = ""
+    problem: str = ""
+    per_class: list[int] = []
+    findings: dict[str, Finding] = {}
+    failed: list[str] = []  # what --strict would say
+    unsettled: list[str] = []
+
+
+class Overview(Record):
+    """Of an audit of several findings."""
+
+    format: int = FORMAT
+    kind: str = "findings"
+    model: str
+    labels: list[FindingRow]
+    rules: dict[str, Rule]
+    software: dict[str, str]
+
+
 class StudyResults(Results):
     """Of a study or an audit."""
 
@@ -251,4 +274,5 @@ class StudyResults(Results):
     command: str
     blinded: Blinded | None
     reproduces: str | None
+    framed_by: str = ""  # in words, if by more than the settings say
     expected: dict[str, int | float] | None

@@ -171,6 +171,7 @@ class MethodAgreement(Record):
 class Explanations(Record):
     methods: list[str]
     deep_shap_lacks: str  # the operation without a rule, where GradientSHAP stands in
+    refusals: dict[str, str] = {}  # by method, why it cannot run
     quality: dict[str, Quality]
     method_agreement: list[MethodAgreement]
 

@@ -4,51 +4,92 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from overread.data.own_framing import Transform
 from overread.devices import choose_device
 from overread.errors import InputError
 from overread.evidence.classifier import Candidate, Classifier
 from overread.films.splitting import were_seen
 from overread.models.weights import Provenance
+from overread.progress import say
 from overread.runfolder.folder import RunFolder
-from overread.study.expected import confirm_predictions, require_varied_outputs
-from overread.study.given_models import adapted, as_classifier
+from overread.runfolder.jobs import fingerprint
+from overread.study.given.classifiers import TrialFilms, as_classifier, in_place
+from overread.study.given.expected import confirm_predictions, require_likely_feeding
+from overread.study.given.feeding import feeding_of
+from overread.study.given.model import GivenModel
 from overread.study.inputs import Inputs, Sources
-from overread.study.model_sources import GivenModel
-from overread.study.runner import Plan, announce, examine
+from overread.study.runner import Plan, announce
 from overread.study.spec import Spec
 
+FEEDING_FILMS = 96
 
-def run_audit(
-    spec: Spec, sources: Sources, folder: RunFolder, given: Sequence[GivenModel], expect: Path | None
-) -> None:
+
+def plan_audit(
+    spec: Spec,
+    sources: Sources,
+    folder: RunFolder,
+    given: Sequence[GivenModel],
+    expect: Path | None = None,
+    transform: Transform | None = None,
+    dry_run: bool = False,
+) -> Plan:
+    """Checks the models and the films, and says what the audit will cost. A dry run writes nothing."""
     if spec.remedy != ["none"]:
         raise InputError("A remedy is a way to train, so it belongs to `overread study`.")
+    feedings = [feeding_of(each, spec, transform) for each in given]
+    if len({fingerprint(each.framing) for each in feedings}) > 1:
+        raise InputError(
+            "These models take films of different sizes, or resized in different ways. Audit them apart."
+        )
+    framing, device = feedings[0].framing, choose_device(spec.device)
+    spec = spec.model_copy(
+        update={
+            "data": spec.data.model_copy(update={"image_size": framing.size}),
+            "model": spec.model.model_copy(update={"interpolation": framing.interpolation}),
+        }
+    )
     files, pictures = zip(*((each.provenance.seen, each.provenance.pictures) for each in given), strict=True)
     inputs = Inputs(
-        spec, sources, folder, Provenance(frozenset().union(*files), frozenset().union(*pictures))
+        spec, sources, folder, Provenance(frozenset().union(*files), frozenset().union(*pictures)), framing
     )
-    ready, device = adapted(given, spec, inputs.films.classes), choose_device(spec.device)
+    trial, models = TrialFilms.of(inputs.films, framing), []
+    for each, feeding in zip(given, feedings, strict=True):
+        if feeding.assumed:
+            say(f"Assuming that {each.name} takes {', with '.join(feeding.assumed)}.")
+        models.append(as_classifier(each, feeding, trial, spec, inputs.films.classes, device))
+        if (
+            not expect
+        ):  # a model of a rare finding may rightly stay near zero, which its owner's table can show
+            require_likely_feeding(
+                models[-1],
+                feeding,
+                TrialFilms.of(inputs.films, framing, FEEDING_FILMS) if feeding.scaling_assumed else trial,
+            )
 
-    inputs.decode()
-    films = inputs.films
-    models = [as_classifier(each, place, films, device) for place, each in enumerate(ready, start=1)]
+    inputs.decode(dry_run)
+    films, models = inputs.films, in_place(models, inputs.films)
     plan = Plan(
-        inputs, inputs.exam(_candidates(models), films.train), films.train[:0], doubt=_doubt(inputs, given)
+        inputs,
+        inputs.exam(_candidates(models), films.train, dry_run),
+        films.train[:0],
+        doubt=_doubt(inputs, given),
     )
     announce(plan)
-    if expect:
-        plan = replace(plan, expected=confirm_predictions(models, films.set_of(films.listing.table), expect))
-    else:  # a model of a rare finding may rightly stay near zero, which its owner's predictions can show
-        require_varied_outputs(models, films.test)
-        if any(each.blueprint is None for each in given):
-            plan = replace(plan, caveat="Its preprocessing is not confirmed by --expect.")
-    folder.write_results(examine(plan))
+    if expect and not dry_run:
+        every = films.set_of(films.listing.table)
+        return replace(
+            plan, expected=confirm_predictions(models, feedings[0], every, expect, spec.model.tolerance)
+        )
+    if all(each.known.sure for each in given):
+        return plan
+    return replace(plan, caveat="Its preprocessing is not confirmed by --expect.")
 
 
 def _candidates(models: list[Classifier]) -> list[Candidate]:
-    """Each model is judged alone. Those with the same layers are also one another's twins."""
+    """Each model is judged alone. Those with the same layers of weights are also one another's twins."""
     shapes = {
-        model: [(name, each.shape) for name, each in model.load().state_dict().items()] for model in models
+        model: [(name, each.shape) for name, each in model.load().state_dict().items()] or model
+        for model in models
     }
     return [
         Candidate(

@@ -66,6 +66,7 @@ def _command(inputs: Inputs, changes: Table) -> str:
         words += ["--masks", "MASKS"]
     if inputs.sources.external:
         words += ["--external", "EXTERNAL"]
+    words += inputs.sources.own_code
     flags = ("arch", "seeds", "depth", "remedy") if words[0] == "study" else ("arch", "seeds")
     for assignment in as_assignments(changes):
         key, _, value = assignment.partition("=")

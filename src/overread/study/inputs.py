@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from overread.checks.pixels import sample_of
+from overread.data.framing import Framing
 from overread.data.metadata import shareable
 from overread.data.sources import list_films
 from overread.errors import InputError
@@ -34,13 +35,19 @@ class Sources:
     data: Path
     masks: Path | None = None
     external: Path | None = None
+    own_code: tuple[str, ...] = ()  # the flags that ran some, with placeholders for their values
 
 
 class Inputs:
     """Making one lists the films and does every check that needs no long work. `seen` is for an audit."""
 
     def __init__(
-        self, spec: Spec, sources: Sources, folder: RunFolder, seen: Provenance | None = None
+        self,
+        spec: Spec,
+        sources: Sources,
+        folder: RunFolder,
+        seen: Provenance | None = None,
+        framing: Framing | None = None,
     ) -> None:
         if sources.external is None and spec.external != ExternalSettings():
             raise InputError(
@@ -49,6 +56,7 @@ class Inputs:
         for name in spec.explain.methods:
             explainer_named(name, spec.explain)
         self.spec, self.sources, self.folder, self.seen = spec, sources, folder, seen
+        self.framing = framing or spec.framing
         self.store = folder.store(spec.bank_gigabytes * 1e9)
         self.listed = list_films(sources.data, spec.data)
         self.films = arrange(self.listed, spec.data, seen=seen)
@@ -56,15 +64,13 @@ class Inputs:
             sources.external, spec.external, self.films.classes
         )
         self.external: Films | None = None
-        self.masks = MaskSource(self.films.source, sources.masks, spec.framing)
+        self.masks = MaskSource(self.films.source, sources.masks, self.framing)
         self.masks.require_any(self.films.test, "test")
 
     @property
     def decoding_bytes(self) -> float:
         tasks = [
-            decoding(self.store, each, self.spec.framing)
-            for each in (self.listed, self.listed_external)
-            if each
+            decoding(self.store, each, self.framing) for each in (self.listed, self.listed_external) if each
         ]
         return sum(task.disk for task in tasks if not task.done)
 
@@ -74,8 +80,8 @@ class Inputs:
         if not dry_run:
             self.folder.require_room(self.decoding_bytes)
             record_pixels(self.store)
-        if not dry_run or is_decoded(self.store, self.listed, spec.framing, spec.data.skip_unreadable):
-            readable, pixels_file = decoded(self.store, self.listed, spec.framing, spec.data.skip_unreadable)
+        if not dry_run or is_decoded(self.store, self.listed, self.framing, spec.data.skip_unreadable):
+            readable, pixels_file = decoded(self.store, self.listed, self.framing, spec.data.skip_unreadable)
             self.films = arrange(readable, spec.data, pixels_file, self.seen)
 
     def exam(self, candidates: list[Candidate], learned: FilmSet, dry_run: bool = False) -> Exam:
@@ -97,7 +103,7 @@ class Inputs:
                 validation=films.validation,
                 references=references.without_patients(),
                 metadata=shareable(tested.listing.table).loc[tested.test.table.index],
-                framing=spec.framing,
+                framing=self.framing,
                 probe=spec.probe,
                 explain=spec.explain,
                 seed=spec.data.seed,
@@ -110,7 +116,7 @@ class Inputs:
                 used,
                 self.seen,
                 spec.external,
-                spec.framing,
+                self.framing,
                 spec.data.seed,
                 self.store,
                 dry_run,

@@ -8,6 +8,7 @@ import pandas as pd
 from overread.checks import accuracy, data, lung_focus, twins
 from overread.checks.judging import Grounds
 from overread.checks.table import CHECKS
+from overread.data.own_framing import Oblong
 from overread.devices import CPU
 from overread.evidence.classifier import Candidate, Classifier, history_of
 from overread.evidence.exam import Exam
@@ -118,6 +119,7 @@ def examine(plan: Plan, synthetic: bool = False) -> StudyResults:
         synthetic=synthetic,
         reproduces=paper_of(spec),
         expected=plan.expected,
+        framed_by=inputs.framing.description if isinstance(inputs.framing, Oblong) else "",
     )
     inputs.folder.withdraw_results()
     inputs.folder.write_pictures(gallery.arrays)

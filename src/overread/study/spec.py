@@ -32,6 +32,11 @@ class ModelSettings(Settings):
     std: Annotated[tuple[PositiveFloat, ...], Listed] = ()
     classes: Annotated[tuple[str, ...], Listed] = ()
     output: NonNegativeInt | None = None
+    outputs: Literal["logits", "probabilities"] | None = None
+    head: Literal["choice", "findings"] | None = None
+    shape: Annotated[tuple[PositiveInt, PositiveInt], Listed] | None = None  # of an oblong input
+    transform_input: bool = True  # of torchvision's Inception and GoogLeNet
+    tolerance: PositiveFloat = 0.1  # of --expect, in log-odds
 
 
 class Spec(Settings):
@@ -80,8 +85,6 @@ def load_spec(preset: str | None = None, config: Path | None = None, flags: Tabl
         )
     except ValidationError as error:
         raise InputError(_describe(error)) from None
-    if (spec.model.resize or spec.data.image_size) < spec.data.image_size:
-        raise InputError("--resize comes before the crop to --size, so it cannot be smaller.")
     if unknown := set(changes.get("seeds_for", {})) - {*spec.arch, *map(str, spec.depth)}:
         raise InputError(f"seeds_for.{min(unknown)} names none of this study's depths or architectures.")
     for name, table in {"": {}, **spec.training}.items():

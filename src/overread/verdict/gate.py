@@ -1,16 +1,24 @@
 """What `--strict` stops a pipeline for."""
 
-from overread.runfolder.results import Finding, Results, Rule, StudyResults
+from overread.runfolder.results import Finding, Overview, Results, Rule, StudyResults
 
 
-def failures(results: Results) -> list[str]:
+def failures(results: Results | Overview) -> list[str]:
+    if isinstance(results, Overview):
+        return [f"  {row.label}:{line[1:]}" for row in results.labels for line in row.failed]
     return [
         _line(owner, rule, finding) for owner, rule, finding in _judged(results) if finding.status == "fail"
     ]
 
 
-def unsettled(results: Results) -> list[str]:
+def unsettled(results: Results | Overview) -> list[str]:
     """The deciding findings that are inconclusive or could not run. In `check`, all findings decide."""
+    if isinstance(results, Overview):
+        return [
+            f"  {row.label}:{line[1:]}"
+            for row in results.labels
+            for line in ([f"  {row.problem}"] if row.problem else row.unsettled)
+        ]
     lines = [
         _line(owner, rule, finding)
         for owner, rule, finding in _judged(results)

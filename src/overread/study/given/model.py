@@ -1,0 +1,46 @@
+"""A user's model, and what it says of itself."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from types import ModuleType
+from typing import Literal
+
+from torch import nn
+
+from overread.data.own_framing import Transform
+from overread.errors import InputError
+from overread.models.weights import Provenance
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a model or its config says. The user's own settings come before it. None is unknown."""
+
+    arch: str | None = None
+    shape: tuple[int, int] | None = None  # height, width
+    channels: int | None = None
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    interpolation: str | None = None
+    transform: Transform | None = None
+    classes: tuple[str, ...] = ()  # by output
+    outputs: Literal["logits", "probabilities"] | None = None
+    head: Literal["choice", "findings"] | None = None  # one class of several, or each output for itself
+    sure: bool = False  # whether the feeding is recorded, and not just its library's habit
+
+
+@dataclass(frozen=True)
+class GivenModel:
+    name: str
+    model: nn.Module
+    known: Known = field(default_factory=Known)
+    provenance: Provenance = field(default_factory=Provenance)
+
+
+def imported(module: str, extra: str, what: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs {module}. Install it with: pip install 'overread[{extra}]'"
+        ) from error
