@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,8 @@ def code_in(path: Path) -> str:
 def load_keras(path: Path, spec: Spec) -> GivenModel:
     os.environ["KERAS_BACKEND"] = "torch"
     keras = imported("keras", "keras", "A Keras file")
-    model = keras.saving.load_model(path, compile=False, safe_mode=not code_in(path))
+    with warnings.catch_warnings(action="ignore"):  # about how an older Keras wrote it
+        model = keras.saving.load_model(path, compile=False, safe_mode=not code_in(path))
     # The last activation is taken off, as a saturated probability has lost its logit and its gradient.
     last = model.layers[-1]
     squash = getattr(getattr(last, "activation", None), "__name__", "")
