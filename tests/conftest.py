@@ -32,7 +32,14 @@ permutations = 2
 """
 
 
-SLOWEST_FIRST = ["test_study.py", "test_any_model.py", "test_remedies.py", "test_cluster.py", "test_audit.py", "test_models.py"]
+SLOWEST_FIRST = [
+    "test_study.py",
+    "test_any_model.py",
+    "test_remedies.py",
+    "test_cluster.py",
+    "test_audit.py",
+    "test_models.py",
+]
 
 
 def pytest_collection_modifyitems(items):

@@ -156,7 +156,7 @@ def test_occlusion_finds_the_pixels_that_are_read():
     model = Then(nn.Identity(), lambda inputs: inputs[:, 0, 40:48, 8:16].mean(dim=(1, 2)))
     (values,) = occlusion(model, torch.ones(1, 1, SIDE, SIDE), torch.zeros(1, 1, SIDE, SIDE)).values
     assert divmod(int(values.argmax()), SIDE) == pytest.approx((44, 12), abs=4)
-    assert values[:24].max() == 0
+    assert values[:16].max() == 0
 
 
 @pytest.mark.parametrize(

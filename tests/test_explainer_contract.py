@@ -102,7 +102,7 @@ def test_a_failure_leaves_the_model_as_it_was(method):
 @every_method
 def test_outputs_that_are_not_logits_are_refused(method):
     with pytest.raises(ov.InputError, match="must return logits"):
-        EXPLAINERS[method](Then(network("timm-resnet"), lambda z: {"logits": z}), INPUTS)
+        EXPLAINERS[method](Then(network("timm-resnet"), lambda z: {"scores": z, "features": z}), INPUTS)
 
 
 @every_method

@@ -77,7 +77,7 @@ def test_a_chain_is_the_model_and_depth_follows_its_stages(arch, last_stage):
     assert trained("partial") == trained(1) == [name for name in everything if name.startswith(last_stage)]
     assert trained("frozen") == everything[-2:]
     assert set(trained(1)) < set(trained(2)) < set(everything)
-    with pytest.raises(ov.InputError, match="Use full"):
+    with pytest.raises(ov.InputError, match="Use --depth frozen,full"):
         frozen_links(chain, 40)
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import overread as ov
+from overread.data.framing import Framing
 from overread.data.phantoms import draw_phantom
 from overread.edits import style
 from overread.edits.cues import CUES, nodules
@@ -190,3 +191,16 @@ def test_the_thorax_holds_the_heart_and_the_base_that_an_effusion_took(drawn):
     assert [
         needs_thorax(["No Finding", each]) for each in ("Cardiomegaly", "Pleural Effusion", "Pneumonia")
     ] == [True, True, False]
+
+
+@pytest.mark.real_films
+@pytest.mark.parametrize("side", [128, 224])
+def test_ribs_are_not_objects(real_data, side):
+    paths = sorted((real_data / "kermany/train/NORMAL").iterdir())[5::40]
+    films = torch.tensor(np.stack([Framing(side).film(ov.read_image(path)) for path in paths]))[:, None] / 255
+    masks = ov.segment_lungs(films)
+    plain, cued = (
+        objects_in(each, masks).flatten(1).any(dim=1).float().mean()
+        for each in (films, CUES["catheter"](films, masks, 1, np.random.default_rng(0)))
+    )
+    assert plain < 0.15 < 0.9 < cued

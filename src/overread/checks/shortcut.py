@@ -41,8 +41,8 @@ RULE = Rule(
     rule="Each of four edits gives the share of the gap between the classes that follows one cause. A cause "
     f"fails when its whole interval is further than {SHORTCUT_SHARE} from 0, and passes when it is all "
     f"within {HARMLESS_SHARE}. A model passes only if all four do. A candidate fails if most of its seeds "
-    f"do, here or on external films, and passes if most do and none fails. It needs {FEWEST_PATIENTS} "
-    f"patients of each class, and a pass needs usable masks for {FEWEST_USABLE:.0%} of the films. It cannot "
+    f"do, here or on external films, and passes if most do and none fails. A pass needs {FEWEST_PATIENTS} "
+    f"patients of each class, and usable masks for {FEWEST_USABLE:.0%} of the films. It cannot "
     "see a faint, soft cue inside the lungs.",
 )
 

@@ -27,7 +27,7 @@ def _sample(masks: Masks) -> Sample:
     )
 
 
-@job("causes", version=1, together=True)
+@job("causes", version=2, together=True)
 def probe_causes(
     out: dict[Sitting, Task], masks: Masks, training: Masks | None, count: int | None, stop_early: bool
 ) -> None:

@@ -36,7 +36,7 @@ def _clusters(values: np.ndarray) -> Iterator[np.ndarray]:
     A small group is lost among the main ways in which films vary. It shows as a lopsided independent
     component, or as one lopsided value.
     """
-    values = values[:, values.std(axis=0) > 1e-6]
+    values = values[:, np.ptp(values, axis=0) > 1e-4]
     if not values.size:
         return
     values = zscore(values.astype(np.float64))

@@ -46,7 +46,10 @@ class RunFolder:
             marker = read_json(self.marker)
             _require_known_format(marker, self.root)
             if self.kind not in (None, marker["kind"]):
-                raise InputError(f"{self.root} belongs to `overread {marker['kind']}`. Use another --out.")
+                raise InputError(
+                    f"{self.root} belongs to `overread "
+                    f"{marker['kind'].replace('findings', 'audit --finding all')}`. Use another --out."
+                )
         elif self.root.exists() and (
             not self.root.is_dir()
             or any(not p.name.startswith((".", self.marker.name)) for p in self.root.iterdir())
