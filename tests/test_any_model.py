@@ -433,3 +433,12 @@ def test_all_findings_are_read_once_and_each_equals_its_own_audit(cli, root, net
     assert "Odd: model: Does it tell the classes apart?" in cli(
         "report", tmp_path / "all", "--strict", status=3
     )
+
+
+def test_flags_for_another_model_leave_a_studys_weights_as_they_are(finished, audited):
+    weights = finished / "weights/test_resnet-full-seed0.safetensors"
+    assert audited(weights, mean=0.1, std=2, classes="opacity,normal")[1] == pytest.approx(
+        audited(weights)[1]
+    )
+    with pytest.raises(ov.InputError, match="Audit it apart"):
+        audited(weights, size=96)

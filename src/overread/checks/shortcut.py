@@ -74,7 +74,9 @@ def measure(exam: Exam, candidate: Candidate) -> Summary:
     if not _was_probed(exam):
         return Summary()
     trial, seeds = exam.trial, [_logits(exam, model) for model in candidate.repeats]
-    unmatched = read_json(_probing(exam, candidate.first).folder / "result.json")["unmatched"]
+    unmatched = any(
+        read_json(_probing(exam, each).folder / "result.json")["unmatched"] for each in candidate.repeats
+    )
     found, speaking = [trial.found(each, unmatched) for each in seeds], list(map(trial.worst_probes, seeds))
     causes = {
         cause: Cause(

@@ -55,4 +55,7 @@ def probe_causes(
         with task.writing() as folder:
             np.savez(folder / "logits.npz", allow_pickle=False, **found.get(model, {}))
             np.savez(folder / "examples.npz", allow_pickle=False, **examples)
-            write_json(folder / "result.json", {"unmatched": bool(editor.unmatched), "shown": shown})
+            unmatched = (
+                model in found and trial.found(found[model], False).status != "fail" and editor.unmatched
+            )
+            write_json(folder / "result.json", {"unmatched": bool(unmatched), "shown": shown})

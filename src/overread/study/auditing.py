@@ -15,13 +15,14 @@ from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import fingerprint
 from overread.study.given.classifiers import TrialFilms, as_classifier, in_place
 from overread.study.given.expected import confirm_predictions, require_likely_feeding
-from overread.study.given.feeding import feeding_of
+from overread.study.given.feeding import GEOMETRY, feeding_of
 from overread.study.given.model import GivenModel
 from overread.study.inputs import Inputs, Sources
 from overread.study.runner import Plan, announce
 from overread.study.spec import Spec
 
 FEEDING_FILMS = 96
+FEEDING = GEOMETRY | {"mean", "std"}
 
 
 def plan_audit(
@@ -80,7 +81,12 @@ def plan_audit(
         return replace(
             plan, expected=confirm_predictions(models, feedings[0], every, expect, spec.model.tolerance)
         )
-    if all(each.known.sure for each in given):
+    overruled = (
+        transform
+        or "image_size" in spec.changes.get("data", {})
+        or FEEDING & set(spec.changes.get("model", {}))
+    )
+    if all(each.known.fixed or (each.known.sure and not overruled) for each in given):
         return plan
     return replace(plan, caveat="Its preprocessing is not confirmed by --expect.")
 

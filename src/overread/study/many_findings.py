@@ -84,7 +84,6 @@ def audit_findings(
         arch=given.known.arch or type(given.model).__name__,
         channels=len(feeding_of(given, spec, transform).mean),
     )
-    known = replace(known, head=known.head or "findings")
     digest = weights_digest(given.model) + repr(given.model)
     once = replace(
         given, model=Foreign(Remembering(given.model, choose_device(spec.device)), digest), known=known

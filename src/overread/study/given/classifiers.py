@@ -57,7 +57,7 @@ def as_classifier(
     device: torch.device,
 ) -> Classifier:
     """Weights and layers do not hold a module's code, so its outputs on a few films join its fingerprint."""
-    arch = spec.model.arch or given.known.arch or type(given.model).__name__
+    arch = given.known.arch or spec.model.arch or type(given.model).__name__
     blueprint = Blueprint(
         arch=arch, classes=classes, image_size=feeding.framing.size, mean=feeding.mean, std=feeding.std
     )

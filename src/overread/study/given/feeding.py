@@ -49,6 +49,13 @@ class Feeding:
 
 def feeding_of(given: GivenModel, spec: Spec, transform: Transform | None = None) -> Feeding:
     settings, known = spec.model, given.known
+    if known.fixed:
+        framing = _framing(known.shape, None, spec)
+        if transform or (framing.size,) * 2 != known.shape or isinstance(framing, Oblong):
+            raise InputError(
+                f"{given.name} is a study's weights, which take films as it did. Audit it apart."
+            )
+        return Feeding(framing, known.mean, known.std)
     first = next((layer for layer in given.model.modules() if isinstance(layer, nn.Conv2d)), None)
     channels = settings.channels or known.channels or (first.weight.shape[1] if first else 3)
     framed = bool(GEOMETRY & settings.model_fields_set) or "image_size" in spec.changes.get("data", {})
@@ -66,7 +73,7 @@ def feeding_of(given: GivenModel, spec: Spec, transform: Transform | None = None
             replace(known, shape=own.shape, sure=True),
         )
     if transform and not framed:
-        framing: Framing = own
+        framing = own
     else:
         framing = _framing(known.shape, known.interpolation, spec)
         if not (known.sure or GEOMETRY & settings.model_fields_set):

@@ -13,7 +13,7 @@ from overread.errors import InputError
 from overread.explain.prepare import as_scores, exact_gradients
 from overread.progress import say
 from overread.study.given.model import GivenModel
-from overread.study.spec import Spec
+from overread.study.spec import ModelSettings, Spec
 
 SURE = 1e-7  # how near 0 or 1 a probability may come before it is turned back into a logit
 WEIGHTED = ("Addmm", "Mm", "Bmm", "Convolution", "Linear", "Mv", "Dot")
@@ -67,12 +67,12 @@ def head_of(
     given: GivenModel, model: nn.Module, inputs: Tensor, spec: Spec, classes: tuple[str, ...]
 ) -> Head:
     """`inputs` are a few real films."""
-    name, settings = given.name, spec.model
+    name, settings = given.name, ModelSettings() if given.known.fixed else spec.model
     with torch.no_grad():
         outputs = torch.cat([model(each.clone()) for each in inputs.split(8)])
     if not outputs.isfinite().all():
         raise InputError(f"{name} gives outputs that are not finite.")
-    kind, head = _meaning(given, model, inputs[:1], outputs, spec)
+    kind, head = _meaning(given, model, inputs[:1], outputs, settings)
     if kind == "probabilities":
         say(f"{name} gives probabilities, which are turned back into logits.")
     width, names, output = outputs.shape[1], settings.classes or given.known.classes, settings.output
@@ -120,7 +120,7 @@ def _by_class(name: str, names: tuple[str, ...], classes: tuple[str, ...]) -> li
 
 
 def _meaning(
-    given: GivenModel, model: nn.Module, example: Tensor, outputs: Tensor, spec: Spec
+    given: GivenModel, model: nn.Module, example: Tensor, outputs: Tensor, settings: ModelSettings
 ) -> tuple[str, str | None]:
     """Logits or probabilities, and the kind of head if anything shows it."""
     kind, head = _last_operations(model, example), None
@@ -132,8 +132,8 @@ def _meaning(
     elif many and ((outputs.sum(dim=1) - 1).abs() < 0.01).all():
         kind, head = "probabilities", "choice"
     kind, head = (
-        spec.model.outputs or given.known.outputs or kind,
-        spec.model.head or given.known.head or head,
+        settings.outputs or given.known.outputs or kind,
+        settings.head or given.known.head or head,
     )
     if kind is None:
         raise InputError(

@@ -81,7 +81,7 @@ def is_hub_name(path: Path) -> bool:
         not path.exists()
         and len(path.parts) == 2
         and not Path(path.parts[0]).exists()
-        and not path.suffix[1:].isalpha()
+        and not path.suffix[1:2].isalpha()
     )
 
 

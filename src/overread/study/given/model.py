@@ -27,6 +27,7 @@ class Known:
     outputs: Literal["logits", "probabilities"] | None = None
     head: Literal["choice", "findings"] | None = None  # one class of several, or each output for itself
     sure: bool = False  # whether the feeding is recorded, and not just its library's habit
+    fixed: bool = False  # whether it outranks the user's settings, which are then meant for other models
 
 
 @dataclass(frozen=True)

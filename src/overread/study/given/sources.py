@@ -69,7 +69,10 @@ def _study_weights(path: Path, spec: Spec) -> GivenModel:
     model, own = load_model(path)
     known = Known(own.arch, (own.image_size,) * 2, len(own.mean), own.mean, own.std, classes=own.classes)
     return GivenModel(
-        path.stem, model, replace(known, outputs="logits", head="choice", sure=True), provenance_of(path)
+        path.stem,
+        model,
+        replace(known, outputs="logits", head="choice", sure=True, fixed=True),
+        provenance_of(path),
     )
 
 
