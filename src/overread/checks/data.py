@@ -78,7 +78,7 @@ def check_data(
     }
     if listing.chest_films:
         findings["films"] = films_finding(table, odd_unscored)
-    baseline = pixels.baseline(described) if described else {}
+    baseline = pixels.baseline(described, sampled=True) if described else {}
     if described:
         findings["pixels"] = pixels.finding_of(baseline, *described.arguments)
     return DataChecks(overlaps=overlaps, leaks=leaks, baseline=baseline, findings=findings, rules=RULES)

@@ -45,10 +45,15 @@ def sample_of(films: FilmSet) -> FilmSet:
     return drawn[firsts].first_of_each_class(MOST_FILMS // len(films.classes))
 
 
-def baseline(described: Task) -> dict[str, Estimate]:
-    """AUC by style, by framing, by the surroundings and by all three."""
+def baseline(described: Task, sampled: bool = False) -> dict[str, Estimate]:
+    """AUC by style, by framing, by the surroundings and by all three. If `sampled`, on one film a patient."""
     (masks,) = described.arguments
-    usable = np.flatnonzero(masks.faults == "")[: 2 * MOST_FILMS]
+    usable = np.flatnonzero(masks.faults == "")
+    usable = (
+        masks.films.positions_of(sample_of(masks.films[usable]))
+        if sampled and len(usable)
+        else usable[: 2 * MOST_FILMS]
+    )
     films = masks.films[usable]
     if not films.per_class.all() or films.rarest_patients < FEWEST_PATIENTS:
         return {}

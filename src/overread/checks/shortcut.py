@@ -138,7 +138,7 @@ def _finding(probes: Probes) -> Finding:
         notes = ["The classes' films differ in a grain that no edit imitates."]
         to_settle = "Save the films of every class in the same way."
     elif status == "inconclusive":
-        notes = [f"Not ruled out: {' and '.join(SPOKEN[each] for each in named)}."]
+        notes = [f"Not ruled out: {', '.join(named)}."]
     return Finding(
         status=status,
         estimate=share,

@@ -138,5 +138,7 @@ class Inputs:
     @cached_property
     def described(self) -> Task | None:
         """The appearance of a sample of all the films, for the data's own check."""
-        masks = self.region_in(sample_of(self.films.set_of(self.films.source.table)))
+        drawn, test = sample_of(self.films.set_of(self.films.source.table)), self.films.test
+        # The test films are described anyway, and an audit may have no others.
+        masks = self.region_in(test if drawn.table.index.isin(test.table.index).all() else drawn)
         return describe(self.store, masks) if masks else None
