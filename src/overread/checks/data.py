@@ -8,7 +8,7 @@ import pandas as pd
 from overread.checks import pixels
 from overread.checks.judging import in_doubt, more_patients, under
 from overread.data.listing import Listing
-from overread.data.metadata import EXTRA, as_numbers, metadata_of
+from overread.data.metadata import EXTRA, OF_THE_PATIENT, as_numbers, metadata_of
 from overread.data.splits import sample
 from overread.evidence.pictures import Pictures
 from overread.films.film_set import FilmSet
@@ -24,7 +24,6 @@ SPOKEN = {
     "jpeg_quality": "JPEG quality",
     "aspect": "aspect ratio",
 }
-NOT_LEAKS = ["sex", "age"]  # disease does depend on these
 LEAK_FILMS, ODD_SHOWN = 10_000, 6
 LEAKING_AUC, HARMLESS_AUC = 0.55, 0.6
 ODD_SHARE = 0.01  # of a class
@@ -153,7 +152,7 @@ def _leaks(table: pd.DataFrame) -> list[Leak]:
     if "width" in table:
         table = table.assign(aspect=table["width"] / table["height"])
     headers = table[[name for name in HEADER_FIELDS if name in table]]
-    fields = headers.join(metadata_of(table).drop(columns=NOT_LEAKS, errors="ignore"))
+    fields = headers.join(metadata_of(table).drop(columns=OF_THE_PATIENT, errors="ignore"))
     labels, groups, leaks = table["target"].to_numpy(), table["group"].to_numpy(), []
     patients = Resampling(groups)
     for name in [name for name in fields if fields[name].nunique(dropna=False) > 1]:

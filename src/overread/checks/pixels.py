@@ -20,7 +20,7 @@ from overread.runfolder.results import Finding, Rule
 from overread.runfolder.summaries import Record
 
 SEPARATING_AUC, SURE_AUC = 0.98, 0.85
-MOST_FILMS, FEWEST_PATIENTS = 600, 10
+MOST_FILMS, FEWEST_TO_FIT = 600, 10
 RULE = Rule(
     question="Do the classes overlap in style, framing and surroundings?",
     decides="if failed",
@@ -55,7 +55,7 @@ def baseline(described: Task, sampled: bool = False) -> dict[str, Estimate]:
         else usable[: 2 * MOST_FILMS]
     )
     films = masks.films[usable]
-    if not films.per_class.all() or films.rarest_patients < FEWEST_PATIENTS:
+    if not films.per_class.all() or films.rarest_patients < FEWEST_TO_FIT:
         return {}
     patients, found = Resampling(films.groups), {}
     for name, values in without_lungs(stored_appearance(described, usable)).items():

@@ -7,7 +7,7 @@ import pandas as pd
 
 from overread.checks.check import Check
 from overread.checks.judging import Grounds, more_patients, sentences, under, worst
-from overread.data.metadata import EXTRA
+from overread.data.metadata import EXTRA, OF_THE_PATIENT
 from overread.data.splits import FEWEST_PER_CLASS
 from overread.evidence.classifier import Candidate
 from overread.evidence.exam import Exam
@@ -17,7 +17,6 @@ from overread.runfolder.results import CandidateResults, Finding, Rule, Status
 from overread.runfolder.summaries import Record, Suspect
 
 SUSPECT_AUC, HARMLESS_AUC = 0.55, 0.65
-NOT_SUSPECTS = ["sex", "age"]  # disease does depend on these
 MOST_VALUES = 12  # of one field, commonest first
 RULE = Rule(
     question="Is its score free of view, site, device and your own columns?",
@@ -35,7 +34,7 @@ class Summary(Record):
 
 def measure(exam: Exam, candidate: Candidate) -> Summary:
     logits = np.stack([exam.logits(model) for model in candidate.repeats])
-    fields = exam.metadata.drop(columns=NOT_SUSPECTS, errors="ignore")
+    fields = exam.metadata.drop(columns=OF_THE_PATIENT, errors="ignore")
     return Summary(
         suspects=[
             _suspect(exam, logits, values)

@@ -10,6 +10,7 @@ from overread.data.labels import BLANKS, parse_number
 from overread.data.listing import Listing
 
 FIELDS = ("view", "sex", "age", "site", "device")
+OF_THE_PATIENT = ["sex", "age"]  # disease does depend on these, so they are neither leaks nor suspects
 EXTRA = "metadata:"  # before the name of a column that the user asked for
 VIEW_IN_NAME = r"view\d+_(frontal|lateral)\.\w+$"  # CheXpert's
 AGE_BANDS = ((65, "65 and over"), (40, "40 to 64"), (18, "18 to 39"), (0, "under 18"))

@@ -58,9 +58,8 @@ def plan_audit(
         if feeding.assumed:
             say(f"Assuming that {each.name} takes {', with '.join(feeding.assumed)}.")
         models.append(as_classifier(each, feeding, trial, spec, inputs.films.classes, device))
-        if (
-            not expect
-        ):  # a model of a rare finding may rightly stay near zero, which its owner's table can show
+        # A model of a rare finding may rightly stay near zero, which its owner's table can show.
+        if not expect:
             require_likely_feeding(
                 models[-1],
                 feeding,
