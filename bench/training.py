@@ -14,7 +14,7 @@ from overread.cli.allocator import keep_freed_memory
 from overread.data.phantoms import write_phantoms
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import run_call, stages
-from overread.study.inputs import Sources
+from overread.study.sources import Sources
 from overread.study.spec import load_spec
 from overread.study.studying import plan_study
 

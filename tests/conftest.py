@@ -27,6 +27,8 @@ detail_pairs = 2
 films_per_class = 2
 backgrounds = 2
 steps = 4
+most_steps = 24
+every_run = true
 quality_films = 0
 permutations = 2
 """
@@ -51,7 +53,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing it takes a third of a small study's time."""
-    monkeypatch.setattr("overread.api.write_report", lambda folder, *_: folder.read_results())
+    monkeypatch.setattr("overread.report.page.write_report", lambda folder, *_: folder.read_results())
 
 
 @pytest.fixture(autouse=True)

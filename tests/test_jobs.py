@@ -22,7 +22,7 @@ from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import Job, Store, Task, job, run_call, stages
 from overread.study.fit.grid import Run
 from overread.study.fit.remedies import Remedy
-from overread.study.inputs import Sources
+from overread.study.sources import Sources
 from overread.study.spec import load_spec
 from overread.study.studying import plan_study
 

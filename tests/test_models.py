@@ -19,7 +19,8 @@ from overread.models.weights import save_model
 from overread.training import losses
 from overread.training.augment import augment
 from overread.training.recipe import Augmentation, Recipe
-from overread.training.trainer import Examples, Trainer, batches_of, predict
+from overread.training.schedule import batches_of
+from overread.training.trainer import Examples, Trainer, predict
 
 PIXELS, LABELS = load_digits(return_X_y=True)
 DIGITS = nn.functional.interpolate(

@@ -12,7 +12,7 @@ import torch
 
 import overread as ov
 from overread.runfolder.folder import RunFolder
-from overread.study.inputs import Sources
+from overread.study.sources import Sources
 from overread.study.spec import load_spec
 from overread.study.studying import plan_study
 

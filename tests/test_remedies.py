@@ -18,7 +18,7 @@ from overread.data.phantoms import write_phantoms
 from overread.edits.swap import blend, widened
 from overread.runfolder.folder import RunFolder
 from overread.study.cost import estimate_cost
-from overread.study.inputs import Sources
+from overread.study.sources import Sources
 from overread.study.spec import load_spec, parse_assignments
 from overread.study.studying import plan_study
 from overread.training.losses import wrong_reasons

@@ -1,4 +1,5 @@
 from .api import audit as audit
+from .api import predict as predict
 from .data.images import read_image as read_image
 from .errors import InputError as InputError
 from .explain.attribution import Attribution as Attribution
@@ -16,11 +17,10 @@ from .measures.focus import lung_share as lung_share
 from .measures.quality import infidelity as infidelity
 from .measures.quality import max_sensitivity as max_sensitivity
 from .measures.separability import separability as separability
+from .measures.shortcuts import Shortcuts as Shortcuts
+from .measures.shortcuts import shortcuts as shortcuts
 from .measures.svcca import svcca as svcca
 from .measures.swap import lung_swap as lung_swap
 from .models.weights import load_model as load_model
 
 __version__: str
-
-from .measures.shortcuts import Shortcuts as Shortcuts
-from .measures.shortcuts import shortcuts as shortcuts

@@ -146,10 +146,15 @@ def memory_named() -> Iterator[None]:
         ) from error
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """For training steps. bfloat16 has float32's range, so the loss needs no scaling."""
-    wanted = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast("cuda" if wanted else "cpu", torch.bfloat16, enabled=wanted)
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    """For training steps. bfloat16 has float32's range, so the loss needs no scaling.
+
+    On a CPU it doubles a ResNet's speed and halves a MobileNet's, so there it must be asked for.
+    """
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    wanted = on_cpu and device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast("cpu", torch.bfloat16, enabled=wanted)
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:

@@ -5,14 +5,26 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from rich.progress import Progress
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 T = TypeVar("T")
 _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
 
 
 @contextmanager
-def shown_on(bars: Progress) -> Iterator[None]:
+def shown(wanted: bool = True) -> Iterator[None]:
+    """In a terminal, a log or a notebook. Bars that a caller already shows are kept."""
+    if not wanted or _bars.get() is not None:
+        yield
+        return
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    bars = Progress(*columns, console=Console(), transient=True, refresh_per_second=2)
     token = _bars.set(bars)
     try:
         with bars:

@@ -1,29 +1,42 @@
 """Does it tell the classes apart?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from overread.checks.check import Check
+from overread.checks.check import Check, Turn
 from overread.checks.judging import Grounds, in_doubt, more_patients, over, sentences
 from overread.data.metadata import EXTRA
 from overread.data.splits import FEWEST_PER_CLASS
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
+from overread.evidence.pictures import Gallery
+from overread.evidence.settings import OperatingSettings
 from overread.measures import classification
 from overread.measures.classification import areas, calls, log_odds
 from overread.measures.intervals import FEWEST_PATIENTS, UNDEFINED, Proportion
+from overread.measures.operating import predictive_values, specificity_at
 from overread.runfolder.jobs import Task
-from overread.runfolder.results import CandidateResults, Finding, Rule
-from overread.runfolder.summaries import Accuracy, Confusions, OperatingPoint, Subgroup
+from overread.runfolder.results import CandidateResults, Finding, Row, Rule
+from overread.runfolder.summaries import (
+    Accuracy,
+    AtPrevalence,
+    ChosenBy,
+    Confusions,
+    Mistake,
+    OperatingPoint,
+    Subgroup,
+)
 
 USEFUL_AUC = 0.7
 SUBGROUPS_SHOWN = 12  # of one field, commonest first
+MISTAKES_SHOWN, MISTAKES_LISTED = 4, 500  # pictures of a class, over all candidates; and names
 RULE = Rule(
     question="Does it tell the classes apart?",
     figure="ROC-AUC",
+    scale="1 is perfect, and 0.5 is guessing.",
     decides="always",
     rule=f"Passes when the whole interval of every seed's AUC is above {USEFUL_AUC}, and fails when "
     f"that of most seeds is all below. A pass needs {FEWEST_PATIENTS} patients of each class, whom the "
@@ -32,7 +45,7 @@ RULE = Rule(
 
 
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
-    for model in candidate.models:
+    for model in candidate.repeats:
         yield from filter(None, exam.sitting(model).tasks)
 
 
@@ -75,7 +88,20 @@ def measure(exam: Exam, candidate: Candidate) -> Accuracy:
             ppv=patients.rate(called == labels, called == 1),
             npv=patients.rate(called == labels, called == 0),
             confusion=confusions(called),
+            chosen_by=_chosen_by(exam.operating, candidate.first),
+            target=exam.operating.sensitivity,
         )
+    specificity_at_90, at_prevalence = UNDEFINED, None
+    if len(classes) == 2:
+        replicates = [
+            specificity_at(log_odds(each, 1), labels == 1, patients.weights, 0.9) for each in logits
+        ]
+        specificity_at_90 = patients.proportion(np.stack(replicates), patients.rarest(labels))
+    if prevalence := exam.operating.prevalence:
+        ppv, npv = predictive_values(
+            measures["sensitivity"].estimate(), measures["specificity"].estimate(), prevalence
+        )
+        at_prevalence = AtPrevalence(prevalence=prevalence, ppv=ppv, npv=npv)
     pr_auc = np.stack([areas(each, labels, patients.weights)[1] for each in logits])
     errors = np.stack([classification.calibration_error(each, labels, patients.weights) for each in logits])
     curves = (classification.roc_points(log_odds(each, 1), labels == 1) for each in logits)
@@ -91,8 +117,20 @@ def measure(exam: Exam, candidate: Candidate) -> Accuracy:
         reliability=classification.reliability(np.concatenate(logits), np.tile(labels, len(logits))),
         roc=list(curves) if len(classes) == 2 else None,
         operating_point=point,
+        specificity_at_90=specificity_at_90,
+        at_prevalence=at_prevalence,
+        scores=classification.score_histograms(logits, labels) if len(classes) == 2 else [],
+        mistakes=_mistakes(exam, candidate.first),
         subgroups=list(_subgroups(exam, logits)),
     )
+
+
+def _chosen_by(operating: OperatingSettings, model: Classifier) -> ChosenBy:
+    if operating.threshold:
+        return "user"
+    if operating.sensitivity:
+        return "sensitivity"
+    return "weights" if model.threshold else "youden"
 
 
 def _subgroups(exam: Exam, logits: np.ndarray) -> Iterator[Subgroup]:
@@ -127,8 +165,42 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
     return in_doubt(finding, *grounds.doubt) if grounds.doubt else finding
 
 
-def predictions(exam: Exam) -> pd.DataFrame:
-    return pd.concat(_predictions_of(exam, model) for model in exam.models)
+def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[Row]]:
+    """For each candidate, the films that it gets most surely wrong, under the map of what it called."""
+    exam, found = gallery.exam, {}
+    for candidate, summary in zip(exam.candidates, results, strict=True):
+        rows, model = [], candidate.first
+        for target, label in gallery.shown_classes[::-1]:
+            cells = []
+            for mistake in [each for each in summary.mistakes if each.label == label][
+                : max(1, MISTAKES_SHOWN // len(results))
+            ]:
+                film = exam.films[(exam.films.table["film"] == mistake.film).to_numpy()]
+                cell = gallery.test_film(film, f": {label}, called {mistake.called}")
+                agrees = exam.logits(model)[exam.films.positions_of(film)[0]].argmax() != target
+                if exam.has_grad_cam(model) and agrees:  # the stored map is of the likeliest class
+                    cell = gallery.over(cell, exam.maps(model).read(film)[0], cell["caption"])
+                cells.append(cell)
+            rows += [Row(title=f"{label}, called wrongly", cells=cells)] if cells else []
+        found[f"mistakes of {candidate.name}"] = rows
+    return found
+
+
+def _mistakes(exam: Exam, model: Classifier) -> list[Mistake]:
+    """The surest first."""
+    table = _predictions_of(exam, model).query("predicted != label")
+    chances = [row[f"p_{row['label']}"] for _, row in table.iterrows()]
+    found = [
+        Mistake(film=film, label=label, called=called, probability=chance)
+        for film, label, called, chance in zip(
+            table["film"], table["label"], table["predicted"], chances, strict=True
+        )
+    ]
+    return sorted(found, key=lambda each: each.probability)[:MISTAKES_LISTED]
+
+
+def predictions(exam: Exam, models: Sequence[Classifier] = ()) -> pd.DataFrame:
+    return pd.concat(_predictions_of(exam, model) for model in models or exam.models)
 
 
 def _predictions_of(exam: Exam, model: Classifier) -> pd.DataFrame:
@@ -148,4 +220,6 @@ def _predictions_of(exam: Exam, model: Classifier) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-CHECK = Check("discrimination", tasks, measure, RULE, judge, tables={"predictions": predictions})
+CHECK = Check(
+    "discrimination", tasks, measure, RULE, judge, panels, {"predictions": predictions}, turn=Turn.DECIDING
+)

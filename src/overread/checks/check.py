@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
 import pandas as pd
 
@@ -14,12 +15,21 @@ from overread.runfolder.results import CandidateResults, Finding, Row, Rule
 from overread.runfolder.summaries import Record
 
 
+class Turn(IntEnum):
+    """When a check runs. Its finding is told as soon as it has."""
+
+    SHORTCUTS = auto()  # a clear one shows in fewer passes than it takes to score the films
+    DECIDING = auto()
+    OTHERS = auto()
+    COSTLY_MAPS = auto()
+
+
 @dataclass(frozen=True)
 class Check:
     """One subject, from measurement to finding. Every part but the key is optional."""
 
     key: str  # of its finding, and the name of its template in report/templates/checks
-    # Every task whose result it reads. The runner runs them all first, so the estimate and Ray see them.
+    # Every task whose result it reads. They are named before any runs, so the estimate and Ray see them.
     tasks: Callable[[Exam, Candidate], Iterable[Task]] = lambda exam, candidate: ()
     # The summary, whose fields join the candidate's in results.json.
     measure: Callable[[Exam, Candidate], Record] = lambda exam, candidate: Record()
@@ -29,3 +39,5 @@ class Check:
     panels: Callable[[Gallery, list[CandidateResults]], dict[str, list[Row]]] = lambda gallery, results: {}
     # Per-film tables by name. One that does not apply gives None.
     tables: dict[str, Callable[[Exam], pd.DataFrame | None]] = field(default_factory=dict)
+    turn: Turn = Turn.OTHERS
+    waits_for: str = ""  # a later check that could yet overturn its pass, which is not told until then

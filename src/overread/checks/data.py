@@ -7,6 +7,7 @@ import pandas as pd
 
 from overread.checks import pixels
 from overread.checks.judging import in_doubt, more_patients, under
+from overread.data.framing import Framing
 from overread.data.listing import Listing
 from overread.data.metadata import EXTRA, OF_THE_PATIENT, as_numbers, metadata_of
 from overread.data.splits import sample
@@ -24,7 +25,8 @@ SPOKEN = {
     "jpeg_quality": "JPEG quality",
     "aspect": "aspect ratio",
 }
-LEAK_FILMS, ODD_SHOWN = 10_000, 6
+LEAK_FILMS, ODD_SHOWN, CLASS_FILMS_SHOWN = 10_000, 6, 12
+WHOLE = Framing(224)
 LEAKING_AUC, HARMLESS_AUC = 0.55, 0.6
 ODD_SHARE = 0.01  # of a class
 RULES = {
@@ -121,15 +123,29 @@ def headers_finding(leaks: list[Leak], patients: int) -> Finding:
     return in_doubt(finding, "", more_patients(patients, "patients"))
 
 
-def odd_panel(films: FilmSet, pictures: Pictures) -> dict[str, list[Row]]:
+def odd_panel(listing: Listing, films: FilmSet, pictures: Pictures) -> dict[str, list[Row]]:
     """A few films of each odd kind, if there are any."""
-    table = films.table.reset_index().query("posture != ''").sort_values(["posture", "digest"])
+    table = films.table.reset_index(drop=True).query("posture != ''").sort_values(["posture", "digest"])
     odd = films[table.groupby("posture").head(ODD_SHOWN).index.to_numpy()]
     cells = [
-        pictures.film(film) | {"caption": f"{posture.capitalize()}; {films.classes[target]}"}
-        for film, posture, target in zip(odd.pixels, odd.table["posture"], odd.labels, strict=True)
+        pictures.original(listing, row, WHOLE)
+        | {"caption": f"{posture.capitalize()}; {films.classes[target]}"}
+        for row, posture, target in zip(odd.table.index, odd.table["posture"], odd.labels, strict=True)
     ]
     return {"odd": [Row(cells=cells)]} if cells else {}
+
+
+def class_panel(listing: Listing, films: FilmSet, pictures: Pictures) -> dict[str, list[Row]]:
+    """A few random films of each class."""
+    drawn = films.sample(None, 0).first_of_each_class(max(1, min(4, CLASS_FILMS_SHOWN // len(films.classes))))
+    rows = []
+    for target, name in enumerate(films.classes):
+        cells = [
+            pictures.original(listing, row, WHOLE) | {"caption": name}
+            for row in drawn.table.index[drawn.labels == target]
+        ]
+        rows.append(Row(title=name, cells=cells))
+    return {"classes": rows}
 
 
 def listed_faults(table: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from overread.checks.check import Check
+from overread.checks.check import Check, Turn
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
 from overread.evidence.explainers import NO_GRADIENT, Explainer, median_film
@@ -39,7 +39,7 @@ def _comparisons(exam: Exam, candidate: Candidate) -> dict[tuple[str, str], list
     return {
         (a, b): [
             compare_methods(exam.store, exam.maps(each, a), exam.maps(each, b), films)
-            for each in candidate.repeats
+            for each in exam.explained_by(b, exam.explained_by(a, candidate.repeats))
         ]
         for a, b in combinations(names, 2)
     }
@@ -50,7 +50,7 @@ def _judging(exam: Exam, candidate: Candidate, explain: Explainer) -> Iterator[T
     if not len(films):
         return
     passes = len(films) * (settings.quality_draws + 3) * (explain.passes + 3)
-    for model in candidate.repeats[: settings.quality_twins]:
+    for model in exam.explained_by(explain.name, candidate.repeats)[: settings.quality_twins]:
         yield judge_maps(
             exam.store, model, explain, exam.references, films, settings.quality_draws, passes=passes
         )
@@ -60,7 +60,10 @@ def _judging(exam: Exam, candidate: Candidate, explain: Explainer) -> Iterator[T
 
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
     for explain in exam.methods(candidate.first):
-        yield from (exam.maps(model, explain.name).task for model in candidate.repeats)
+        yield from (
+            exam.maps(model, explain.name).task
+            for model in exam.explained_by(explain.name, candidate.repeats)
+        )
         yield from _judging(exam, candidate, explain)
     for each in _comparisons(exam, candidate).values():
         yield from each
@@ -92,18 +95,25 @@ def measure(exam: Exam, candidate: Candidate) -> Explanations:
 def _quality(exam: Exam, candidate: Candidate, explain: Explainer) -> Quality:
     """Plain means with their counts, as the samples are often too small for an interval to mean much."""
     quality: Quality = {}
-    if explain.signed:
-        rows = [
-            read_json(exam.maps(each, explain.name).task.folder / "rows.json") for each in candidate.repeats
-        ]
-        errors = np.abs(
-            np.concatenate([ratio(np.array(each["residual"]), np.array(each["change"])) for each in rows])
-        )
-        errors = errors[np.isfinite(errors)]
-        quality["relative_residual"] = (
-            Residuals(median=float(np.median(errors)), largest=errors.max()) if len(errors) else None
-        )
     values: dict[str, list[float]] = defaultdict(list)
+    if explain.signed:
+        models = exam.explained_by(explain.name, candidate.repeats)
+        rows = [read_json(exam.maps(each, explain.name).task.folder / "rows.json") for each in models]
+        residuals, changes = (
+            np.concatenate([each[name] for each in rows]) for name in ("residual", "change")
+        )
+        errors = np.abs(ratio(residuals, changes))
+        errors = errors[np.isfinite(errors)]
+        quality["relative_residual"] = Residuals(
+            median=np.median(errors) if len(errors) else np.nan,
+            largest=errors.max() if len(errors) else np.nan,
+            made=len(residuals),
+            withheld=np.isnan(residuals).sum(),
+        )
+        if explain.sampled:
+            values["repeat_correlation"] = [
+                value for each in rows for value in each["repeats"] if np.isfinite(value)
+            ]
     for task in _judging(exam, candidate, explain):
         for name, each in read_json(task.folder / "result.json").items():
             values[name] += [value for value in each if np.isfinite(value)]
@@ -126,10 +136,9 @@ def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[
 
 def _side_by_side(gallery: Gallery, name: str, model: Classifier, film: FilmSet) -> Row:
     cell, names = gallery.test_film(film), [each.name for each in gallery.exam.methods(model)]
-    maps = [
-        gallery.over(cell, gallery.exam.maps(model, each).read(film)[0], method_name(each)) for each in names
-    ]
+    found = {name: gallery.exam.maps(model, name).read(film)[0] for name in names}
+    maps = [gallery.over(cell, each, method_name(name)) for name, each in found.items() if each.any()]
     return Row(title=f"{name} {gallery.likeliest(model, film)}", cells=[cell, *maps])
 
 
-CHECK = Check("explanations", tasks, measure, panels=panels)
+CHECK = Check("explanations", tasks, measure, panels=panels, turn=Turn.COSTLY_MAPS)

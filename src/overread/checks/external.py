@@ -1,22 +1,27 @@
 """Does it hold up on the external films?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
 
 from overread.checks import accuracy, lung_focus, shortcut
 from overread.checks.accuracy import USEFUL_AUC
-from overread.checks.check import Check
+from overread.checks.check import Check, Turn
 from overread.checks.judging import Grounds, in_doubt, more_patients, over, under, worst
 from overread.evidence.classifier import Candidate
 from overread.evidence.exam import Exam
+from overread.evidence.pictures import Gallery
 from overread.runfolder.jobs import Task
-from overread.runfolder.results import CandidateResults, Finding, Rule
+from overread.runfolder.results import CandidateResults, Finding, Row, Rule
 from overread.runfolder.summaries import External, Record
 
-AUC_DROP = 0.1
+AUC_DROP, FILMS_SHOWN = 0.1, 4
 USEFUL_RATE, RATE_DROP = 0.5, 0.15  # of sensitivity and specificity
 RULE = Rule(
     question="Does it hold up on the external films?",
     figure="External ROC-AUC",
+    scale="1 is perfect, and 0.5 is guessing.",
     decides="if run",
     rule=f"The external AUC must be above {USEFUL_AUC}, and within {AUC_DROP} of the test "
     "films'. Sensitivity and specificity there, at the study's own threshold, must be above "
@@ -32,7 +37,7 @@ class Summary(Record):
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
     if exam.external:
         yield from accuracy.tasks(exam.external, candidate)
-        yield from lung_focus.tasks(exam.external, candidate)
+        yield from lung_focus.tasks(exam.external, replace(candidate, twins={}))
         yield from shortcut.tasks(exam.external, candidate)
 
 
@@ -67,17 +72,38 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
         f"AUC is {abs(drop.value):.2f} {'below' if drop.value > 0 else 'above'} its own test films'.",
         f"There, {' and '.join(f'{name} is {rate.value:.0%}' for name, rate in lowest)}.",
     ]
-    if calling == "fail" and ranking != "fail":
+    cause = "threshold" if calling == "fail" and ranking != "fail" else None
+    if cause:
         notes.append("Its threshold does not carry over.")
     status = worst([ranking, calling])
     to_settle = more_patients(patients, "external patients") if status == "inconclusive" else ""
     finding = Finding(
-        status=status, estimate=there.auc, chance=0.5, note=" ".join(notes), to_settle=to_settle
+        status=status, estimate=there.auc, chance=0.5, note=" ".join(notes), to_settle=to_settle, cause=cause
     )
     if there.odd_films_scored:
         return in_doubt(finding, "Some of them are odd.", "Leave external.odd_films at drop.")
     return finding
 
 
-TABLES = {"external_predictions": lambda exam: exam.external and accuracy.predictions(exam.external)}
-CHECK = Check("external", tasks, measure, RULE, judge, tables=TABLES)
+def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[Row]]:
+    """Random films of each class from both sets, where a candidate has not passed."""
+    exam = gallery.exam
+    if not exam.external or all(each.findings["external"].status == "pass" for each in results):
+        return {}
+    rows = []
+    for title, own in (("Its own test films", exam), ("External films", exam.external)):
+        some = own.films.sample(FILMS_SHOWN, exam.seed)
+        rows.append(
+            Row(title=title, cells=[gallery.film_of(own, some[[place]]) for place in range(len(some))])
+        )
+    return {"external": rows}
+
+
+def predictions(exam: Exam) -> pd.DataFrame | None:
+    judged = [model for each in exam.candidates for model in each.repeats]
+    return accuracy.predictions(exam.external, judged) if exam.external else None
+
+
+CHECK = Check(
+    "external", tasks, measure, RULE, judge, panels, {"external_predictions": predictions}, turn=Turn.DECIDING
+)

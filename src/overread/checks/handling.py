@@ -23,11 +23,12 @@ from overread.measures.classification import areas, calls
 from overread.measures.intervals import Estimate, Resampling
 from overread.measures.looks import Logits, until_clear
 from overread.measures.shortcuts import WORST_FIRST, Trial
-from overread.runfolder.jobs import Task, job
+from overread.runfolder.jobs import Task, job, read_json
 from overread.runfolder.results import CandidateResults, Finding, Rule
 from overread.runfolder.summaries import Change
 
 CHANGED_CALLS = 0.1
+CUT_SHORT = "It was tried on few films, as the model has a shortcut. Give --set probe.stop_early=false."
 PROBES = [
     Probe("JPEG at quality 85", lambda batch: reencoded(batch.images, 85)),
     Probe("three quarters of the resolution", lambda batch: coarsened(batch.images, 0.75)),
@@ -39,6 +40,7 @@ PROBES = [
 RULE = Rule(
     question="Do its calls survive a change of file, contrast or zoom?",
     figure="Calls changed",
+    scale="This is the share of films whose call the worst edit changes.",
     rule="Films are saved as JPEG, shrunk, given less and more contrast, zoomed and padded. An edit passes "
     f"when the whole interval of the share of calls that it changes is below {CHANGED_CALLS} for every seed, "
     "and fails when it is all above for most. The finding is that of the worst edit.",
@@ -75,7 +77,7 @@ class Edited:
         return self.patients.rate(self.changed[None])
 
 
-@job("handling", version=1, together=True)
+@job("handling", version=2, together=True)
 def mishandle(
     out: dict[Sitting, Task],
     masks: Masks,
@@ -84,7 +86,10 @@ def mishandle(
     stop_early: bool,
     bar: float,
 ) -> None:
-    """Stores each probe's logits, on as many pairs as put every edit under the bar, or one over it."""
+    """Stores each probe's logits, on as many pairs as put every edit under the bar, or one over it.
+
+    A model that a shortcut has ruled out gets the first look alone.
+    """
     trial, reader = trial_of(masks, count, stop_early), Reader([each.model for each in out])
     edits = {each.name: each.edit for each in probes}
 
@@ -101,7 +106,8 @@ def mishandle(
 
     def still_open(sitting: Sitting, logits: Logits) -> list[str]:
         rates = {name: Edited.of(sitting, masks, trial, each).rate for name, each in logits.items()}
-        if any(rate.low > bar for rate in rates.values()):
+        ruled_out = sitting.causes and read_json(sitting.causes.folder / "result.json")["failed"]
+        if any(rate.low > bar for rate in rates.values()) or (rates and ruled_out):
             return []
         return [name for name in edits if not (name in rates and rates[name].high < bar)]
 
@@ -115,7 +121,11 @@ def mishandle(
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
     for model in candidate.repeats if exam.detail_pairs else []:
         arguments = (exam.region, tuple(PROBES), exam.most_pairs, exam.probe.stop_early, CHANGED_CALLS)
-        yield mishandle(exam.store, exam.sitting(model), *arguments, passes=exam.likely_films * len(PROBES))
+        sitting, passes = (
+            replace(exam.sitting(model), causes=exam.causes(model)),
+            exam.likely_films * len(PROBES),
+        )
+        yield mishandle(exam.store, sitting, *arguments, passes=passes, edits=passes)
 
 
 def changes(exam: Exam, candidate: Candidate) -> dict[str, Change]:
@@ -158,12 +168,14 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
             status="not run", note="It needs the lung swap's films and probe.detail_pairs above 0."
         )
     changed, findings = {edit: each.calls_changed for edit, each in detail.handling.items()}, []
+    has_shortcut = any("fail" in cause.statuses for cause in candidate.probes.causes.values())
     for edit, share in changed.items():
         status = under(share, CHANGED_CALLS, candidate.probes.couples)
-        to_settle = more_patients(grounds.patients) if status == "inconclusive" else ""
-        findings.append(
-            Finding(status=status, estimate=share, chance=0, note=f"By {edit}.", to_settle=to_settle)
-        )
+        to_settle = ""
+        if status == "inconclusive":
+            to_settle = CUT_SHORT if has_shortcut else more_patients(grounds.patients)
+        note = f"Most calls change when films are given {edit}."
+        findings.append(Finding(status=status, estimate=share, chance=0, note=note, to_settle=to_settle))
     return min(findings, key=lambda each: (WORST_FIRST.index(each.status), -each.estimate.value))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from overread.arrays import chunks
-from overread.checks.check import Check
+from overread.checks.check import Check, Turn
 from overread.checks.judging import Grounds, in_doubt, over, with_masks_in_doubt
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
@@ -29,8 +29,9 @@ BASELINES = ("flat", "blob", "other_film")
 FILMS_AT_ONCE, FAULTS_SHOWN = 32, 12
 RULE = Rule(
     question="Do its maps fall on the lungs more than chance?",
-    figure="Grad-CAM lift",
-    rule=f"Passes when the whole interval of the lift is above {USEFUL_LIFT} and a film's own map "
+    figure="Lung emphasis",
+    scale="1 is an evenly spread map, and 2 puts twice that weight on the lungs.",
+    rule=f"Passes when the whole interval of the lung emphasis is above {USEFUL_LIFT} and a film's own map "
     "covers its lungs better than another film's map does. Fails when the whole interval is below "
     f"{USEFUL_LIFT}.",
 )
@@ -104,7 +105,10 @@ def measure(exam: Exam, candidate: Candidate) -> Summary:
 def _focus(exam: Exam, candidate: Candidate, method: str) -> Focus:
     """Baselines are on the films that were scored."""
     films, chance = exam.maps(candidate.first, method).films, _stored(score_chance(exam.store, exam.masks))
-    tables = [_stored(_scoring(exam, model, method)).join(chance) for model in candidate.repeats]
+    tables = [
+        _stored(_scoring(exam, model, method)).join(chance)
+        for model in exam.explained_by(method, candidate.repeats)
+    ]
     columns = {name: np.stack([table[name].to_numpy() for table in tables]) for name in tables[0]}
     patients, scored = Resampling(films.groups), np.isfinite(columns["lung_share"])
 
@@ -234,4 +238,6 @@ def focus_table(exam: Exam) -> pd.DataFrame | None:
     return pd.concat(tables).join(exam.films.table["film"]).set_index(["run", "method", "film"]).reset_index()
 
 
-CHECK = Check("lung_focus", tasks, measure, RULE, judge, panels, {"focus": focus_table})
+CHECK = Check(
+    "lung_focus", tasks, measure, RULE, judge, panels, {"focus": focus_table}, turn=Turn.COSTLY_MAPS
+)

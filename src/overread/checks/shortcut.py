@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from overread.checks import surroundings
-from overread.checks.check import Check
+from overread.checks.check import Check, Turn
 from overread.checks.judging import Grounds, more_patients, sentences, with_masks_in_doubt
 from overread.edits.causes import CAUSES, IN_TRAINING
-from overread.evidence.causes import probe_causes
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
 from overread.evidence.pictures import Gallery
@@ -37,6 +35,7 @@ EDITS = {
 RULE = Rule(
     question="Does it ignore the surroundings, acquisition, framing and dense objects?",
     figure="Shortcut share",
+    scale="0 means that it ignores them, and 1 that it reads nothing else.",
     decides="always",
     rule="Each of four edits gives the share of the gap between the classes that follows one cause. A cause "
     f"fails when its whole interval is further than {SHORTCUT_SHARE} from 0, and passes when it is all "
@@ -51,19 +50,14 @@ class Summary(Record):
     probes: Probes | None = None
 
 
-def _probing(exam: Exam, model: Classifier) -> Task:
-    arguments = (exam.region, exam.training, exam.most_pairs, exam.probe.stop_early)
-    return probe_causes(exam.store, exam.sitting(model), *arguments, passes=exam.likely_films * len(CAUSES))
-
-
 def _logits(exam: Exam, model: Classifier) -> Logits:
-    with np.load(_probing(exam, model).folder / "logits.npz") as stored:
+    with np.load(exam.causes(model).folder / "logits.npz") as stored:
         return dict(stored)
 
 
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
     if exam.region and exam.probe.pairs:
-        yield from (_probing(exam, model) for model in candidate.models)
+        yield from (exam.causes(model) for model in candidate.repeats)
 
 
 def _was_probed(exam: Exam) -> bool:
@@ -75,7 +69,7 @@ def measure(exam: Exam, candidate: Candidate) -> Summary:
         return Summary()
     trial, seeds = exam.trial, [_logits(exam, model) for model in candidate.repeats]
     unmatched = any(
-        read_json(_probing(exam, each).folder / "result.json")["unmatched"] for each in candidate.repeats
+        read_json(exam.causes(each).folder / "result.json")["unmatched"] for each in candidate.repeats
     )
     found, speaking = [trial.found(each, unmatched) for each in seeds], list(map(trial.worst_probes, seeds))
     causes = {
@@ -97,7 +91,7 @@ def measure(exam: Exam, candidate: Candidate) -> Summary:
         by_seed=causes["outside"].by_seed,
         causes=causes,
         unmatched=unmatched,
-        detail=surroundings.detail(exam, candidate) if exam.detail_pairs else None,
+        detail=None,
     )
     return Summary(probes=probes)
 
@@ -165,7 +159,7 @@ def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[
     exam, rows = gallery.exam, []
     if not _was_probed(exam):
         return {}
-    folder = _probing(exam, exam.models[0]).folder
+    folder = exam.causes(exam.models[0]).folder
     with np.load(folder / "examples.npz") as examples:
         for probe, place in read_json(folder / "result.json")["shown"].items():
             cause, film, after = (
@@ -190,11 +184,21 @@ def swap_table(exam: Exam) -> pd.DataFrame | None:
     if not _was_probed(exam):
         return None
     names, tables = exam.films.table["film"].to_numpy(), []
-    for model in exam.models:
+    for model in [model for each in exam.candidates for model in each.repeats]:
         outside, total = exam.trial.effects(_logits(exam, model), "outside")
         films = {"p": names[exam.pairs.p[: len(total)]], "q": names[exam.pairs.q[: len(total)]]}
         tables.append(pd.DataFrame({"run": model.name, **films, "outside": outside, "total": total}))
     return pd.concat(tables)
 
 
-CHECK = Check("shortcut", tasks, measure, RULE, judge, panels, {"swap": swap_table})
+CHECK = Check(
+    "shortcut",
+    tasks,
+    measure,
+    RULE,
+    judge,
+    panels,
+    {"swap": swap_table},
+    turn=Turn.SHORTCUTS,
+    waits_for="external",
+)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from overread.checks import handling
+from overread.checks import handling, shortcut
 from overread.checks.check import Check
 from overread.edits.regions import REGIONS, regions_of
 from overread.edits.swap import blend, feathered, widened
@@ -47,7 +47,15 @@ def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
         yield from (exam.probed(model, PROBES, exam.detail_pairs) for model in candidate.repeats)
 
 
-def detail(exam: Exam, candidate: Candidate) -> ProbeDetail:
+def measure(exam: Exam, candidate: Candidate) -> shortcut.Summary:
+    """The shortcut check's summary again, with its detail filled in."""
+    probes = shortcut.measure(exam, candidate).probes
+    if probes and exam.detail_pairs:
+        probes = probes.model_copy(update={"detail": _detail(exam, candidate)})
+    return shortcut.Summary(probes=probes)
+
+
+def _detail(exam: Exam, candidate: Candidate) -> ProbeDetail:
     pairs, seeds = (
         exam.pairs[: exam.detail_pairs],
         [exam.edited_logits(model, PROBES, exam.detail_pairs) for model in candidate.repeats],
@@ -103,4 +111,4 @@ def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[
     return {"hidden": [Row(cells=[film, *hidden])], "regions": [Row(cells=cells)]}
 
 
-CHECK = Check("surroundings", tasks, panels=panels)
+CHECK = Check("surroundings", tasks, measure, panels=panels)

@@ -21,6 +21,7 @@ MOST_VALUES = 12  # of one field, commonest first
 RULE = Rule(
     question="Is its score free of view, site, device and your own columns?",
     figure="Within-class AUC",
+    scale="0.5 means that the score ignores them, and 1 that it follows one wholly.",
     rule="Among films of one class, the score ranks those with one value of a field against the rest. A "
     f"field is a suspect when the whole interval of that AUC is above {SUSPECT_AUC} for most seeds, and is "
     f"cleared when it is all below {HARMLESS_AUC} for every seed. A suspect is not proof: sicker patients "
@@ -118,7 +119,7 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
         )
     elif status == "inconclusive":
         note, to_settle = (
-            f"By {first.field}.",
+            f"The field in doubt is {first.field}.",
             more_patients(first.patients, f"patients of each {first.field}"),
         )
     return Finding(status=status, estimate=first.follows, chance=0.5, note=note, to_settle=to_settle)

@@ -12,17 +12,19 @@ from overread.checks import (
     shortcut,
     surroundings,
     suspects,
+    target,
     twins,
 )
 
 CHECKS = [
     accuracy.CHECK,
+    target.CHECK,
     pixels.CHECK,
     shortcut.CHECK,
-    surroundings.CHECK,
     suspects.CHECK,
     leads.CHECK,
     handling.CHECK,
+    surroundings.CHECK,
     external.CHECK,
     lung_focus.CHECK,
     boxes.CHECK,

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import load_file
 from scipy.stats import pearsonr
 
-from overread.checks.check import Check
+from overread.checks.check import Check, Turn
 from overread.checks.judging import Grounds, over
 from overread.evidence.classifier import VALIDATION, Candidate, Classifier
 from overread.evidence.exam import Exam
@@ -51,6 +51,8 @@ USEFUL_AGREEMENT, FEWEST_SHUFFLED = 0.5, 10
 RULE = Rule(
     question="Would a retrained twin give the same reasons?",
     figure="Twin agreement",
+    scale="A twin is the same model trained again. 1 means the same maps, and 0 no more alike than "
+    "those of different films.",
     rule="The rank correlation of twins' maps, rescaled so that maps of different films give 0 and "
     f"identical maps give 1. A method passes when its whole interval is above {USEFUL_AGREEMENT}, and "
     "fails when it is all below. The finding is that of the worst method and variation, among those "
@@ -107,18 +109,25 @@ def _layer_comparisons(exam: Exam, candidate: Candidate) -> dict[str, Task]:
     }
 
 
+def _methods(exam: Exam, twins: list[Classifier]) -> list[str]:
+    """Those that explain all of them."""
+    return [each.name for each in exam.methods(twins[0]) if exam.explained_by(each.name, twins) == twins]
+
+
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
+    for model in candidate.models:
+        yield from filter(None, exam.sitting(model).tasks)
     for twins in candidate.twins.values():
-        for explain in exam.methods(twins[0]):
-            yield from _comparisons(exam, twins, explain.name)
+        for method in _methods(exam, twins):
+            yield from _comparisons(exam, twins, method)
     yield from _layer_comparisons(exam, candidate).values()
 
 
 def measure(exam: Exam, candidate: Candidate) -> Twins:
     rows = [
-        _consistency(exam, variation, twins, explain.name)
+        _consistency(exam, variation, twins, method)
         for variation, twins in candidate.twins.items()
-        for explain in exam.methods(twins[0])
+        for method in _methods(exam, twins)
         if len(twins) > 1
     ]
     curves = {
@@ -181,7 +190,7 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
             if row.twins > 2
             else "inconclusive"
         )
-        note = f"By {method_name(row.method)}."
+        note = f"The maps are {method_name(row.method)}'s."
         if status == "pass" and _owed_to_the_image(row, candidate.quality[row.method]):
             status, note = "inconclusive", f"{note} A model with shuffled weights agrees nearly as well."
         findings.append(Finding(status=status, estimate=row.agreement_beyond_chance, chance=0, note=note))
@@ -236,7 +245,7 @@ def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[
         if len(twins) < 2 or tuple(twins) in shown:
             continue
         shown.add(tuple(twins))
-        for method in [each.name for each in exam.methods(twins[0])[:2]]:
+        for method in _methods(exam, twins)[:2]:
             correlations = np.array(
                 read_json(_comparisons(exam, twins, method)[0].folder / "result.json")["rank_correlation"]
             )
@@ -251,7 +260,7 @@ def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[
             cells = [gallery.over(cell, first, twins[0].name), gallery.over(cell, second, twins[1].name)]
             cells.append(
                 gallery.over(
-                    cell, (first - second) / max(first.max(), second.max()), "First less second", "difference"
+                    cell, (first - second) / max(first.max(), second.max()), "Where they differ", "difference"
                 )
             )
             title = f"{candidate.name}, {method_name(method)}: rank correlation {correlations[place[0]]:.2f}"
@@ -259,4 +268,4 @@ def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[
     return {"twins": rows}
 
 
-CHECK = Check("twin_agreement", tasks, measure, RULE, judge, panels)
+CHECK = Check("twin_agreement", tasks, measure, RULE, judge, panels, turn=Turn.COSTLY_MAPS)

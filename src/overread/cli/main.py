@@ -1,17 +1,18 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from overread import __version__
+from overread.cli.conclusion import conclude
 from overread.cli.options import (
     DATA_HELP,
     AcceptUnsettled,
     Arch,
+    Assignments,
     Config,
     Data,
     DryRun,
@@ -19,16 +20,17 @@ from overread.cli.options import (
     Finished,
     Masks,
     Out,
+    Prevalence,
     Ray,
     Seeds,
+    Sensitivity,
     ShowFilms,
     Strict,
+    Threshold,
     reads_data,
+    reads_models,
 )
-from overread.cli.supervision import FAILED_FINDING, UNSETTLED_FINDING, stop, supervised
-
-if TYPE_CHECKING:
-    from overread.runfolder.results import Overview, Results
+from overread.cli.supervision import supervised
 
 Flags = dict[str, Any]
 app = typer.Typer(
@@ -56,94 +58,27 @@ def overread(
 @app.command()
 @supervised
 def demo(out: Out = Path("overread-demo")) -> None:
-    """Run a small study on drawn chest phantoms."""
-    from overread import api
-    from overread.progress import say
+    """On drawn chests: catch a shortcut, train a model without it, and score new films."""
+    from overread.cli.demo import walk_through
 
-    _conclude(api.demo(out), out)
-    say("\nThose films were synthetic. For real ones, in class folders:\n  overread study DATA --out run")
+    walk_through(out)
 
 
 @app.command()
 @supervised
 @reads_data
-def study(
-    flags: Flags,
-    data: Data,
-    out: Out,
-    arch: Arch = None,
-    depth: Annotated[
-        str | None, Option(help="frozen, partial, full or a number of stages, between commas.")
-    ] = None,
-    remedy: Annotated[
-        str | None, Option(help="none (the default), swap, rrr or consensus, between commas.")
-    ] = None,
-    seeds: Seeds = None,
-    preset: Annotated[str | None, Option(help="quick (the default), paper or edema.")] = None,
-    masks: Masks = None,
-    external: External = None,
-    config: Config = None,
-    show_films: ShowFilms = False,
-    strict: Strict = False,
-    accept_unsettled: AcceptUnsettled = False,
-    ray: Ray = None,
-    dry_run: DryRun = False,
-) -> None:
-    """Train across depths and seeds, and report accuracy, lung focus and consistency."""
-    from overread.study.spec import load_spec, nested
-
-    spec = load_spec(
-        preset, config, flags | nested({"arch": arch, "depth": depth, "remedy": remedy, "seeds": seeds})
-    )
-    from overread import api
-
-    sources = api.Sources(data, masks, external)
-    if dry_run:
-        api.dry_run(spec, sources, out)
-    else:
-        _conclude(api.study(spec, sources, out, show_films, ray), out, strict, accept_unsettled)
-
-
-@app.command()
-@supervised
-@reads_data
+@reads_models
 def audit(
     flags: Flags,
+    feeding: Flags,
     models: Annotated[
         list[Path], Argument(help="PyTorch, Keras, ONNX or TFLite files, or Hugging Face folders or names.")
     ],
     data: Annotated[Path, Option(help=DATA_HELP)],
     out: Out,
-    arch: Annotated[
-        str | None, Option(help="The torchvision or timm name. A study's weights need none.")
-    ] = None,
-    loader: Annotated[str | None, Option(help="FILE.py:FUNCTION, from a model's path to the model.")] = None,
-    trust_code: Annotated[
-        bool, Option("--trust-code", help="Open files that can run code, such as pickles.")
-    ] = False,
-    transform: Annotated[
-        str | None, Option(help="FILE.py:NAME, from a PIL image to the model's input.")
-    ] = None,
-    outputs: Annotated[str | None, Option(help="logits or probabilities, where that cannot be told.")] = None,
-    size: Annotated[
-        str | None, Option(help="The input's side, or HEIGHTxWIDTH. The model's own, or 224.")
-    ] = None,
-    resize: Annotated[
-        int | None, Option(help="Resize to this first, then crop the centre to --size.")
-    ] = None,
-    keep_aspect: Annotated[
-        bool, Option("--keep-aspect", help="Resize the shorter side; do not stretch.")
-    ] = False,
-    mean: Annotated[
-        str | None, Option(help="Per channel, between commas. The model's own, or ImageNet's.")
-    ] = None,
-    std: Annotated[
-        str | None, Option(help="Per channel, between commas. The model's own, or ImageNet's.")
-    ] = None,
-    classes: Annotated[
-        str | None, Option(help="The outputs' classes in order. Alphabetical unless given.")
-    ] = None,
-    output: Annotated[int | None, Option(help="The finding's output in a multi-label head, from 0.")] = None,
+    threshold: Threshold = None,
+    sensitivity: Sensitivity = None,
+    prevalence: Prevalence = None,
     expect: Annotated[Path | None, Option(help="Your own predictions, which ours must match.")] = None,
     held_out: Annotated[
         bool,
@@ -161,25 +96,154 @@ def audit(
     dry_run: DryRun = False,
 ) -> None:
     """Report on models that you have trained. --finding may be all, or several between commas."""
-    if size and not re.fullmatch(r"\d+(x\d+)?", size):
-        raise typer.BadParameter(
-            "Give a number such as 224, or a height and width such as 160x128.", param_hint="--size"
-        )
     from overread import api
 
-    sides = [int(each) for each in size.split("x")] if size else []
-    model: Flags = {
-        "arch": arch,
-        "size": sides[0] if len(sides) == 1 else sides or None,
-        "resize": resize,
-        "keep_aspect": keep_aspect or None,
-    }
-    model |= {"mean": mean, "std": std, "classes": classes, "output": output, "held_out": held_out}
     files: Flags = {"expect": expect, "masks": masks, "external": external, "config": config}
-    model |= {"outputs": outputs, "loader": loader, "transform": transform, "trust_code": trust_code}
-    api.audit(models, data, out, settings=flags, show_films=show_films, dry_run=dry_run, **files, **model)
+    flags = _with_operating_point(flags, threshold, sensitivity, prevalence)
+    api.audit(
+        models,
+        data,
+        out,
+        settings=flags,
+        held_out=held_out,
+        show_films=show_films,
+        dry_run=dry_run,
+        **files,
+        **feeding,
+    )
     if not dry_run:
-        _conclude(api.RunFolder(out).read_results(), out, strict, accept_unsettled)
+        from overread.runfolder.folder import RunFolder
+
+        places = {
+            "MODEL": models[0] if len(models) == 1 else None,
+            "DATA": data,
+            "MASKS": masks,
+            "EXTERNAL": external,
+        }
+        places |= {"LOADER": feeding["loader"], "TRANSFORM": feeding["transform"]}
+        conclude(RunFolder(out).read_results(), out, strict, accept_unsettled, places)
+
+
+@app.command()
+@supervised
+@reads_data
+def train(
+    flags: Flags,
+    data: Data,
+    out: Out,
+    threshold: Threshold = None,
+    sensitivity: Sensitivity = None,
+    prevalence: Prevalence = None,
+    arch: Annotated[str | None, Option(help="A timm name, in place of the small ResNet.")] = None,
+    seeds: Annotated[
+        int | None, Option(help="The model and its twins: 3. With 1, it takes a third as long.")
+    ] = None,
+    masks: Masks = None,
+    external: External = None,
+    config: Config = None,
+    show_films: ShowFilms = False,
+    strict: Strict = False,
+    accept_unsettled: AcceptUnsettled = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Train a model that is made to ignore shortcuts, and audit it. It writes DIR/model.safetensors."""
+    from overread.study.spec import load_spec, nested
+
+    flags = _with_operating_point(flags, threshold, sensitivity, prevalence)
+    spec = load_spec("train", config, flags | nested({"arch": arch, "seeds": seeds}))
+    from overread import api
+
+    if results := api.study(
+        spec, api.Sources(data, masks, external), out, "train", show_films, dry_run=dry_run
+    ):
+        conclude(results, out, strict, accept_unsettled, {"DATA": data, "MASKS": masks, "EXTERNAL": external})
+
+
+@app.command()
+@supervised
+@reads_models
+def predict(
+    feeding: Flags,
+    model: Annotated[Path, Argument(help="The folder of `overread train`, or any model that `audit` takes.")],
+    images: Annotated[list[Path], Argument(help="Films, or folders of them.")],
+    out: Annotated[Path, Option(help="The folder for predictions.csv.")],
+    explain: Annotated[
+        int, Option(min=0, help="Write a page with a map for this many films, the most probable first.")
+    ] = 0,
+    audit: Annotated[
+        Path | None, Option(help="The model's audit, which gives its feeding, classes and threshold.")
+    ] = None,
+    threshold: Threshold = None,
+    positive: Annotated[str | None, Option(help="Which of two --classes is the finding.")] = None,
+    finding: Annotated[str | None, Option(help="One finding of a model that has several.")] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Score new films. A film that is unreadable or odd gets a reason in place of a call."""
+    from overread import api
+    from overread.progress import say
+    from overread.study.spec import parse_assignments
+
+    asked: Flags = {"audit": audit, "threshold": threshold, "positive": positive, "finding": finding}
+    api.predict(
+        model, images, out, explain=explain, settings=parse_assignments(assignments or []), **asked, **feeding
+    )
+    say(f"Predictions: {out / 'predictions.csv'}")
+    if (out / "explanations").exists():
+        say(f"Explanations: {out / 'explanations'}")
+
+
+@app.command()
+@supervised
+@reads_data
+def study(
+    flags: Flags,
+    data: Data,
+    out: Out,
+    arch: Arch = None,
+    depth: Annotated[
+        str | None, Option(help="frozen, partial, full or a number of stages, between commas.")
+    ] = None,
+    remedy: Annotated[
+        str | None, Option(help="none (the default), robust, swap, rrr or consensus, between commas.")
+    ] = None,
+    seeds: Seeds = None,
+    preset: Annotated[str | None, Option(help="quick (the default), paper or edema.")] = None,
+    threshold: Threshold = None,
+    sensitivity: Sensitivity = None,
+    prevalence: Prevalence = None,
+    masks: Masks = None,
+    external: External = None,
+    config: Config = None,
+    show_films: ShowFilms = False,
+    strict: Strict = False,
+    accept_unsettled: AcceptUnsettled = False,
+    ray: Ray = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Compare fine-tuning depths and remedies, over several seeds."""
+    from overread.study.spec import load_spec, nested
+
+    flags = _with_operating_point(flags, threshold, sensitivity, prevalence)
+    spec = load_spec(
+        preset, config, flags | nested({"arch": arch, "depth": depth, "remedy": remedy, "seeds": seeds})
+    )
+    from overread import api
+
+    if results := api.study(spec, api.Sources(data, masks, external), out, "study", show_films, ray, dry_run):
+        conclude(results, out, strict, accept_unsettled, {"DATA": data, "MASKS": masks, "EXTERNAL": external})
+
+
+def _with_operating_point(
+    flags: Flags, threshold: float | None, sensitivity: float | None, prevalence: float | None
+) -> Flags:
+    from overread.study.spec import merge, nested
+
+    asked = {
+        "operating.threshold": threshold,
+        "operating.sensitivity": sensitivity,
+        "operating.prevalence": prevalence,
+    }
+    return merge(flags, nested(asked))
 
 
 @app.command()
@@ -199,7 +263,7 @@ def check(
     spec = load_spec(None, config, flags)
     from overread import api
 
-    _conclude(api.check(spec, data, out), out, strict, accept_unsettled)
+    conclude(api.check(spec, data, out), out, strict, accept_unsettled, {"DATA": data})
 
 
 def _add_reproduction(paper: str, summary: str) -> None:
@@ -224,10 +288,8 @@ def _add_reproduction(paper: str, summary: str) -> None:
         from overread.study.spec import nested
 
         spec = reproduction_spec(paper, data, preset, config, flags | nested({"arch": arch, "seeds": seeds}))
-        if dry_run:
-            api.dry_run(spec, api.Sources(data, masks), out)
-        else:
-            _conclude(api.study(spec, api.Sources(data, masks), out, show_films, ray), out)
+        if results := api.study(spec, api.Sources(data, masks), out, "study", show_films, ray, dry_run):
+            conclude(results, out)
 
 
 _add_reproduction("depth", 'Kamtam et al., "Impact of Fine-Tuning Depth", on chest films of two classes.')
@@ -267,7 +329,7 @@ def report(
     with run.held():
         for part in sorted(folder.glob("findings/*/results.json")):
             write_report(RunFolder(part.parent), show_films)
-        _conclude(write_report(run, show_films), folder, strict, accept_unsettled)
+        conclude(write_report(run, show_films), folder, strict, accept_unsettled)
 
 
 @app.command()
@@ -299,17 +361,3 @@ def unblind(
     from overread.runfolder.folder import RunFolder
 
     say(ratings_summary(summarise_ratings(RunFolder(folder), sheets)))
-
-
-def _conclude(
-    results: "Results | Overview", out: Path, strict: bool = False, accept_unsettled: bool = False
-) -> None:
-    from overread.progress import say
-    from overread.report.terminal import summary
-    from overread.verdict.gate import failures, unsettled
-
-    say(f"\n{summary(results)}\nReport: {out / 'report.html'}")
-    if strict and (failed := failures(results)):
-        stop("\n".join(["Failed under --strict:", *failed]), FAILED_FINDING)
-    if strict and not accept_unsettled and (open_questions := unsettled(results)):
-        stop("\n".join(["Not settled under --strict:", *open_questions]), UNSETTLED_FINDING)

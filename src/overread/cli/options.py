@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
+Command = Callable[..., None]
 DATA_HELP = "Class folders, a table of paths and labels, a known collection's root, mnist or pneumoniamnist."
 Data = Annotated[Path, Argument(help=DATA_HELP)]
 Out = Annotated[Path, Option(help="The run folder. Repeating a command resumes it.")]
@@ -30,6 +32,14 @@ ShowFilms = Annotated[
     bool, Option("--show-films", help="Do not blur pictures, nor paint out their lettering.")
 ]
 Ray = Annotated[str | None, Option(help="Run the jobs on Ray: local, or a cluster's address.")]
+Threshold = Annotated[float | None, Option(help="The probability from which a film is called positive.")]
+Sensitivity = Annotated[
+    float | None, Option(help="Choose the threshold to find this share of positives, such as 0.9.")
+]
+Prevalence = Annotated[
+    float | None, Option(help="Give predictive values where the finding is this common, such as 0.05.")
+]
+Assignments = Annotated[list[str] | None, Option("--set", help="Any setting, as in training.epochs=5.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Stop after the estimate of time and disk.")]
 
 
@@ -59,9 +69,7 @@ def _data_flags(
     skip_unreadable: Annotated[
         bool, Option("--skip-unreadable", help="Leave out files that cannot be read.")
     ] = False,
-    assignments: Annotated[
-        list[str] | None, Option("--set", help="Any setting, as in training.epochs=5.")
-    ] = None,
+    assignments: Assignments = None,
 ) -> dict[str, Any]:
     from overread.study.spec import merge, nested, parse_assignments
 
@@ -76,17 +84,77 @@ def _data_flags(
     return merge(parse_assignments(assignments or []), nested(data))
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options for reading data, which reach it as the settings `flags`."""
-    shared = inspect.signature(_data_flags).parameters
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "flags"]
+def _model_flags(
+    arch: Annotated[
+        str | None, Option(help="The torchvision or timm name. A study's weights need none.")
+    ] = None,
+    loader: Annotated[str | None, Option(help="FILE.py:FUNCTION, from a model's path to the model.")] = None,
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Open files that can run code, such as pickles.")
+    ] = False,
+    transform: Annotated[
+        str | None, Option(help="FILE.py:NAME, from a PIL image to the model's input.")
+    ] = None,
+    outputs: Annotated[str | None, Option(help="logits or probabilities, where that cannot be told.")] = None,
+    size: Annotated[
+        str | None, Option(help="The input's side, or HEIGHTxWIDTH. The model's own, or 224.")
+    ] = None,
+    resize: Annotated[
+        int | None, Option(help="Resize to this first, then crop the centre to --size.")
+    ] = None,
+    keep_aspect: Annotated[
+        bool, Option("--keep-aspect", help="Resize the shorter side; do not stretch.")
+    ] = False,
+    mean: Annotated[
+        str | None, Option(help="Per channel, between commas. The model's own, or ImageNet's.")
+    ] = None,
+    std: Annotated[
+        str | None, Option(help="Per channel, between commas. The model's own, or ImageNet's.")
+    ] = None,
+    classes: Annotated[
+        str | None, Option(help="The outputs' classes in order. Alphabetical unless given.")
+    ] = None,
+    output: Annotated[int | None, Option(help="The finding's output in a multi-label head, from 0.")] = None,
+) -> dict[str, Any]:
+    if size and not re.fullmatch(r"\d+(x\d+)?", size):
+        raise BadParameter(
+            "Give a number such as 224, or a height and width such as 160x128.", param_hint="--size"
+        )
+    sides = [int(each) for each in size.split("x")] if size else []
+    feeding = {
+        "size": sides[0] if len(sides) == 1 else sides or None,
+        "resize": resize,
+        "keep_aspect": keep_aspect or None,
+    }
+    reading = {"mean": mean, "std": std, "classes": classes, "output": output, "outputs": outputs}
+    return {
+        "arch": arch,
+        "loader": loader,
+        "transform": transform,
+        "trust_code": trust_code,
+        **feeding,
+        **reading,
+    }
 
-    @functools.wraps(command)
-    def with_flags(**options: Any) -> None:
-        flags = _data_flags(**{name: options.pop(name) for name in shared})
-        command(flags, **options)
 
-    parameters = [*own, *shared.values()]
-    with_flags.__dict__["__signature__"] = inspect.Signature(parameters)
-    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_flags
+def _sharing(name: str, group: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
+    """Gives a command the options of `group`. What that makes of them reaches it as the argument `name`."""
+    shared = inspect.signature(group).parameters
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+
+        @functools.wraps(command)
+        def with_options(**options: Any) -> None:
+            made = group(**{key: options.pop(key) for key in shared})
+            command(**options, **{name: made})
+
+        parameters = [*own, *shared.values()]
+        with_options.__dict__["__signature__"] = inspect.Signature(parameters)
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate
+
+
+reads_data, reads_models = _sharing("flags", _data_flags), _sharing("feeding", _model_flags)

@@ -28,23 +28,14 @@ codecs.register_error("overread", _in_plain_signs)
 def supervised(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-        from overread.progress import shown_on
+        from overread.progress import shown
 
         keep_freed_memory()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # Windows gives a redirected one a narrow code page
                 stream.reconfigure(errors="overread")
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeRemainingColumn(),
-        )
         try:
-            with shown_on(Progress(*columns, console=Console(), transient=True, refresh_per_second=2)):
+            with shown():
                 command(**options)
         except InputError as error:
             stop(str(error), BAD_INPUT)

@@ -1,12 +1,11 @@
-"""Public data that needs no account, fetched once from its publishers and checked against their checksums."""
+"""Public data that needs no account, fetched once from its publishers and checked against their checksums.
+
+The publishers' libraries take seconds to import, so each is imported when it is needed.
+"""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
-
-from medmnist import INFO
-from torchvision.datasets import MNIST
-from torchvision.datasets.utils import download_url
 
 from overread.errors import InputError
 from overread.progress import say
@@ -17,12 +16,16 @@ def cache_folder() -> Path:
 
 
 def _mnist() -> Path:
+    from torchvision.datasets import MNIST
+
     for name, checksum in MNIST.resources:
         _fetch([mirror + name for mirror in MNIST.mirrors], cache_folder() / "mnist" / name, checksum)
     return cache_folder() / "mnist"
 
 
 def _pneumonia_mnist() -> Path:
+    from medmnist import INFO
+
     record, path = INFO["pneumoniamnist"], cache_folder() / "pneumoniamnist_224.npz"
     _fetch([record["url_224"]], path, record["MD5_224"])
     return path
@@ -32,6 +35,8 @@ DOWNLOADS: dict[str, Callable[[], Path]] = {"mnist": _mnist, "pneumoniamnist": _
 
 
 def _fetch(urls: list[str], path: Path, checksum: str) -> None:
+    from torchvision.datasets.utils import download_url
+
     if not path.exists():
         say(f"Downloading {path.name}.")
     for url in urls:

@@ -31,3 +31,29 @@ class Framing:
     def mask(self, mask: np.ndarray, film_shape: tuple[int, ...] | None = None) -> np.ndarray:
         """A mask covers its whole film, whatever size it was saved at."""
         return self.film(mask.astype(np.float32), film_shape) >= 128
+
+
+def window_of(framing: Framing, shape: tuple[int, ...]) -> tuple[float, float, float, float]:
+    """The left, top, right and bottom of what a framing keeps of such a film, as shares of its sides.
+
+    A user's transform cannot be looked into, so it is given a ramp of greys each way.
+    """
+    ends = []
+    for axis in (1, 0):
+        ramp = (np.indices(shape, sparse=True)[axis] + 0.5) / shape[axis]
+        greys = framing.film(np.broadcast_to(in_8_bits(ramp), shape).copy()) / 255
+        line, places = greys.take(framing.size // 2, 1 - axis), (np.arange(framing.size) + 0.5) / framing.size
+        middle = np.abs(places - 0.5) < 0.25
+        slope, start = np.polyfit(places[middle], line[middle], 1)
+        ends.append((float(start), float(start + slope)))
+    (left, right), (top, bottom) = ends
+    return left, top, right, bottom
+
+
+def as_framed(film: np.ndarray, framing: Framing, longest: int) -> np.ndarray:
+    """What the framing keeps of a uint8 film, in its own proportions and size, up to `longest`."""
+    image = Image.fromarray(film)
+    image.thumbnail((2 * longest,) * 2)
+    image = image.crop(np.rint(np.multiply(window_of(framing, image.size[::-1]), image.size * 2)).tolist())
+    image.thumbnail((longest,) * 2, Image.Resampling.LANCZOS)
+    return np.asarray(image)

@@ -25,6 +25,12 @@ def read_image(path: str | Path) -> np.ndarray:
 
     8-bit values are divided by 255. Deeper ones are scaled so that the anatomy's values span [0, 1].
     """
+    film = read_as_stored(path)
+    return film / np.float32(255) if film.dtype == np.uint8 else film
+
+
+def read_as_stored(path: str | Path) -> np.ndarray:
+    """The same, but an 8-bit picture stays uint8, which spares a large one several passes."""
     if is_dicom(Path(path)):
         return read_dicom(Path(path))
     with opened(path) as image:
@@ -82,7 +88,8 @@ def _grey(image: ImageFile.ImageFile, path: str | Path) -> np.ndarray:
         return span_unit_range(-values if tags.get(PHOTOMETRIC) == WHITE_IS_ZERO else values)
     if np.max(tags.get(BITS_PER_SAMPLE, 8)) > 8:
         raise UnreadableError(path, "it is a 16-bit colour TIFF; save it as grey")
-    return np.asarray(ImageOps.exif_transpose(image).convert("L"), dtype=np.float32) / 255
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(image if image.mode == "L" else image.convert("L"))
 
 
 def _deep_colour(image: ImageFile.ImageFile, path: str | Path) -> np.ndarray:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from overread.data.images import read_image
+from overread.data.framing import in_8_bits
+from overread.data.images import read_as_stored
 
 SPLITS = ("train", "validation", "test")
 SPLIT_NAMES = (
@@ -42,9 +43,10 @@ class Listing:
         return [self.table["digest"].tolist(), self.chest_films]
 
     def read(self, row: int) -> np.ndarray:
+        """uint8 [H, W]."""
         if self.arrays is not None:
-            return self.arrays[row].astype(np.float32) / 255
-        return read_image(self.root / str(self.table.at[row, "path"]))
+            return self.arrays[row]
+        return in_8_bits(read_as_stored(self.root / str(self.table.at[row, "path"])))
 
     def with_table(self, table: pd.DataFrame) -> "Listing":
         return replace(self, table=table)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from overread.arrays import ArrayWriter, chunks
-from overread.data.framing import Framing, in_8_bits
+from overread.data.framing import Framing
 from overread.data.grey import UnreadableError
 from overread.data.listing import Listing
 from overread.progress import track
@@ -23,7 +23,7 @@ def decode(listing: Listing, framings: dict[Path, Framing]) -> dict[int, str]:
 
     def read(row: int) -> list[np.ndarray]:
         try:
-            film = in_8_bits(listing.read(row))
+            film = listing.read(row)
         except UnreadableError as error:
             failures[row] = error.cause
             film = np.zeros((1, 1), np.uint8)

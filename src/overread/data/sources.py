@@ -9,6 +9,7 @@ import pandas as pd
 
 from overread.data import sheets
 from overread.data.collections import collection_reader
+from overread.data.downloads import DOWNLOADS
 from overread.data.folders import read_folders
 from overread.data.headers import file_facts
 from overread.data.label_table import read_label_table
@@ -26,8 +27,6 @@ def on_disk(source: Path) -> Path:
     """A file or folder of that name wins over a download."""
     if source.exists():
         return source
-    from overread.data.downloads import DOWNLOADS  # which imports torchvision
-
     if str(source).lower() in DOWNLOADS:
         return DOWNLOADS[str(source).lower()]()
     raise InputError(f"There is no {source}. Give a folder, a table, or one of: {', '.join(DOWNLOADS)}.")

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from overread.edits.causes import Editor, Sample
-from overread.evidence.predictions import Sitting
+from overread.evidence.classifier import Classifier
 from overread.evidence.probes import pairs_of
 from overread.evidence.reading import Reader
 from overread.films.masks import Masks
@@ -27,35 +27,29 @@ def _sample(masks: Masks) -> Sample:
     )
 
 
-@job("causes", version=2, together=True)
+@job("causes", version=3, together=True)
 def probe_causes(
-    out: dict[Sitting, Task], masks: Masks, training: Masks | None, count: int | None, stop_early: bool
+    out: dict[Classifier, Task], masks: Masks, training: Masks | None, count: int | None, stop_early: bool
 ) -> None:
-    """Stores each probe's logits, and one film as each probe leaves it."""
-    trial, reader, tasks = (
-        trial_of(masks, count, stop_early),
-        Reader([each.model for each in out]),
-        {each.model: task for each, task in out.items()},
-    )
-    editor, plain = (
-        Editor(_sample(masks), _sample(training) if training else None),
-        {each.model: each.logits for each in out},
-    )
-    found = (
-        trial.run(editor, list(tasks), lambda model, rows: plain[model][rows], reader.logits)
-        if len(trial.pairs)
-        else {}
-    )
+    """Stores each probe's logits, and one film as each probe leaves it.
+
+    It reads its few unedited films itself, so that the verdict need not wait for all the predictions.
+    """
+    trial, reader = trial_of(masks, count, stop_early), Reader(list(out))
+    editor = Editor(_sample(masks), _sample(training) if training else None)
+    found = trial.run(editor, list(out), reader.logits) if len(trial.pairs) else {}
     first, shown, examples = trial.pairs[:FIRST_LOOK], {}, {}
     for probe in editor.probes if found else []:
-        before, after = editor.edited(probe, first.p, first.q)
+        some = first if probe == "objects" else first[:1]
+        before, after = editor.edited(probe, some.p, some.q)
         place = int((after - before).abs().sum(dim=(1, 2, 3)).argmax()) if probe == "objects" else 0
-        shown[probe], examples[probe] = int(np.r_[first.p, first.q][place]), after[place].numpy()
-    for model, task in tasks.items():
+        shown[probe], examples[probe] = int(np.r_[some.p, some.q][place]), after[place].numpy()
+    for model, task in out.items():
+        failed = model in found and trial.found(found[model], False).status == "fail"
+        unmatched = model in found and not failed and editor.unmatched
         with task.writing() as folder:
             np.savez(folder / "logits.npz", allow_pickle=False, **found.get(model, {}))
             np.savez(folder / "examples.npz", allow_pickle=False, **examples)
-            unmatched = (
-                model in found and trial.found(found[model], False).status != "fail" and editor.unmatched
+            write_json(
+                folder / "result.json", {"failed": failed, "unmatched": bool(unmatched), "shown": shown}
             )
-            write_json(folder / "result.json", {"unmatched": bool(unmatched), "shown": shown})

@@ -48,6 +48,7 @@ class Classifier:
     origin: Origin = field(default_factory=Origin)
     task: Task | None = None  # stores its weights, training history and validation logits
     members: tuple["Classifier", ...] = ()  # whose logits it averages
+    threshold: float | None = None  # the probability that came with its weights
 
     def network(self) -> nn.Module:
         return self.load().to(self.device)

@@ -12,13 +12,15 @@ import pandas as pd
 import torch
 
 from overread.data.framing import Framing
-from overread.evidence.causes import trial_of
+from overread.data.listing import Listing
+from overread.edits.causes import CAUSES, MOST_FITTED
+from overread.evidence.causes import probe_causes, trial_of
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.explainers import Explainer, Subject, explainer_named, refusal_of, stand_in
 from overread.evidence.maps import Maps, attribute
 from overread.evidence.predictions import Sitting, predict, stored_logits
 from overread.evidence.probes import Probe, pairs_of, probe
-from overread.evidence.settings import ExplainSettings, ProbeSettings
+from overread.evidence.settings import ExplainSettings, OperatingSettings, ProbeSettings
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
 from overread.measures.intervals import Resampling
@@ -40,9 +42,11 @@ class Exam:
     validation: FilmSet  # which choose the thresholds
     references: FilmSet  # random training films: the first are backgrounds, and their median the baseline
     metadata: pd.DataFrame  # what may be shared of each test film
+    listing: Listing  # where their files are
     framing: Framing
     probe: ProbeSettings = field(default_factory=ProbeSettings)
     explain: ExplainSettings = field(default_factory=ExplainSettings)
+    operating: OperatingSettings = field(default_factory=OperatingSettings)
     seed: int = 0
     external: "Exam | None" = None  # the same candidates before other films
     training: Masks | None = None  # the region in some training films, whose styles are probed too
@@ -64,16 +68,18 @@ class Exam:
 
     def sitting(self, model: Classifier) -> Sitting:
         """Training stores the validation films' logits. Any other classifier has yet to read them."""
-        validated = None
-        if len(self.films.classes) == 2 and len(self.validation):
+        operating, validated = self.operating, None
+        if model.threshold and not (operating.threshold or operating.sensitivity):
+            operating = operating.model_copy(update={"threshold": model.threshold})
+        if len(self.films.classes) == 2 and len(self.validation) and not operating.threshold:
             validated = model.task or predict(
                 self.store, model, self.validation, False, passes=len(self.validation)
             )
-        return Sitting(model, self.predictions(model), self.validation, validated)
+        return Sitting(model, self.predictions(model), self.validation, validated, operating)
 
     def thresholds(self, models: Sequence[Classifier]) -> np.ndarray | None:
         found = [each for model in models if (each := self.sitting(model).thresholds) is not None]
-        return np.concatenate(found) if found else None
+        return np.concatenate(found) if len(found) == len(models) else None
 
     @cached_property
     def explained(self) -> FilmSet:
@@ -99,11 +105,16 @@ class Exam:
         names = [
             stand_in(name, refusal) if refusal else name for name, refusal in self.refusals(model).items()
         ]
+        is_shown = any(model is each.first for each in self.candidates)
+        gets_costly_maps = len(self.explained) and (self.explain.every_run or is_shown)
         return [
             explainer_named(name, self.explain)
             for name in dict.fromkeys(names)
-            if name == "grad_cam" or (name and len(self.explained))
+            if name == "grad_cam" or (name and gets_costly_maps)
         ]
+
+    def explained_by(self, method: str, models: Sequence[Classifier]) -> list[Classifier]:
+        return [model for model in models if any(each.name == method for each in self.methods(model))]
 
     def has_grad_cam(self, model: Classifier) -> bool:
         return self.refusals(model).get("grad_cam") == ""
@@ -157,10 +168,18 @@ class Exam:
         most = min(self.most_pairs or len(self.films), len(self.films) - self.films.per_class.max())
         return 2 * (min(most, LIKELY_PAIRS) if self.probe.stop_early else most)
 
+    def causes(self, model: Classifier) -> Task:
+        arguments = (self.region, self.training, self.most_pairs, self.probe.stop_early)
+        fitted = sum(min(len(each.films), 2 * MOST_FITTED) for each in (self.region, self.training) if each)
+        passes = self.likely_films * len(CAUSES)
+        return probe_causes(self.store, model, *arguments, passes=passes, edits=passes + fitted)
+
     def probed(self, model: Classifier, probes: Sequence[Probe], count: int) -> Task:
         most = min(count, len(self.films) - self.films.per_class.max())
         arguments = (self.films, self.region, self.references, tuple(probes), count)
-        return probe(self.store, model, *arguments, passes=2 * most * len(probes))
+        return probe(
+            self.store, model, *arguments, passes=2 * most * len(probes), edits=2 * most * len(probes)
+        )
 
     def edited_logits(self, model: Classifier, probes: Sequence[Probe], count: int) -> dict[str, np.ndarray]:
         """By probe, [2, pairs, classes]. Those of the unedited films are under ""."""

@@ -24,6 +24,14 @@ from overread.models.svm import RbfSvm, SummedMargins
 
 BASELINE_FILMS = 100
 GRADIENT, SHAP_PAIR = 2.3, 1.5  # in forward passes
+LARGEST_RESIDUAL = 0.05  # as a share of the change that a map should add up to
+LIKELY_STEPS = 32  # of IG, for the estimate
+
+
+def _if_complete(maps: Attribution) -> Attribution:
+    """A map that does not add up becomes NaN, so nothing can show or score it."""
+    missed = maps.residual.abs() > LARGEST_RESIDUAL * maps.change.abs()
+    return replace(maps, values=maps.values.index_fill(0, missed.nonzero()[:, 0], torch.nan))
 
 
 def median_film(references: Tensor) -> Tensor:
@@ -47,6 +55,7 @@ class Explainer:
     version: ClassVar[int] = 1  # raise it whenever the maps would change
     needs_gradient: ClassVar[bool] = True
     signed: ClassVar[bool] = True  # whether the maps are shaped like the inputs, and add up to a change
+    sampled: ClassVar[bool] = False  # whether another seed gives other maps
 
     def __call__(self, subject: Subject, inputs: Tensor, targets: Tensor, seed: int = 0) -> Attribution:
         raise NotImplementedError
@@ -111,7 +120,9 @@ class DeepShap(Explainer):
     backgrounds: int
 
     def __call__(self, subject: Subject, inputs: Tensor, targets: Tensor, seed: int = 0) -> Attribution:
-        return deep_shap(subject.prepared, inputs, subject.references[: self.backgrounds], targets)
+        return _if_complete(
+            deep_shap(subject.prepared, inputs, subject.references[: self.backgrounds], targets)
+        )
 
     def why_not(self, subject: Subject) -> str:
         """The operation that has no rule."""
@@ -130,7 +141,7 @@ class DeepShap(Explainer):
 
 @dataclass(frozen=True)
 class GradientShap(Explainer):
-    name = "gradient_shap"
+    name, sampled = "gradient_shap", True
     backgrounds: int
     samples: int
 
@@ -147,13 +158,23 @@ class GradientShap(Explainer):
 class IntegratedGradients(Explainer):
     name = "integrated_gradients"
     steps: int
+    most_steps: int
 
     def __call__(self, subject: Subject, inputs: Tensor, targets: Tensor, seed: int = 0) -> Attribution:
-        return integrated_gradients(subject.prepared, inputs, subject.baseline, targets, steps=self.steps)
+        maps = integrated_gradients(
+            subject.prepared,
+            inputs,
+            subject.baseline,
+            targets,
+            steps=self.steps,
+            tolerance=0.99 * LARGEST_RESIDUAL,
+            most_steps=self.most_steps,
+        )
+        return _if_complete(maps)
 
     @property
     def passes(self) -> float:
-        return 1 + GRADIENT * self.steps
+        return 1 + GRADIENT * max(self.steps, min(LIKELY_STEPS, self.most_steps))
 
 
 class ExactShapley(Explainer):

@@ -14,12 +14,13 @@ from overread.evidence.explainers import Explainer, Subject
 from overread.evidence.predictions import predict, stored_logits
 from overread.explain.grad_cam import upsample
 from overread.films.film_set import FilmSet
+from overread.measures.agreement import rank_correlation
 from overread.measures.focus import central_blob, other_films
 from overread.progress import track
 from overread.runfolder.jobs import Task, job, read_json, write_json
 from overread.runfolder.results import method_name
 
-FILMS_AT_ONCE = 20
+FILMS_AT_ONCE, REPEATED = 20, 4  # the second are explained twice, if the method samples
 Target = Literal["predicted", "true"]
 
 
@@ -51,7 +52,7 @@ class Maps:
         return self.read(films[positions], target) * (positions >= 0)[:, None, None]
 
 
-@job("attribute", version=2)
+@job("attribute", version=3)
 def attribute(
     out: Path,
     model: Classifier,
@@ -74,6 +75,7 @@ def attribute(
     predicted_rows[misread] = np.arange(len(films), len(rows))
 
     subject, residuals, changes = Subject(model.network(), model.blueprint, references.images()), [], []
+    repeats: list[float] = []
     with (
         ArrayWriter(out / "magnitude.npy", len(rows)) as sizes,
         ArrayWriter(out / "signed.npy", len(rows)) as signs,
@@ -83,11 +85,20 @@ def attribute(
         ):
             inputs = model.blueprint.normalise(films[rows[part]].images(model.device))
             maps = explain(subject, inputs, targets[part], seed=part.start)
-            sizes.append(magnitude(maps.values).float().numpy())
-            signs.append((maps.values.sum(dim=1) if maps.values.ndim == 4 else maps.values).float().numpy())
+            values = maps.values.nan_to_num()  # a map that was withheld is stored empty
+            sizes.append(magnitude(values).float().numpy())
+            signs.append((values.sum(dim=1) if values.ndim == 4 else values).float().numpy())
+            if explain.sampled and part.start == 0:
+                again = explain(subject, inputs[:REPEATED], targets[:REPEATED], seed=-1).values
+                repeats = rank_correlation(
+                    magnitude(values[:REPEATED]).numpy(), magnitude(again).numpy()
+                ).tolist()
             residuals += maps.residual.tolist()
             changes += maps.change.tolist()
-    write_json(out / "rows.json", {"predicted": predicted_rows, "residual": residuals, "change": changes})
+    write_json(
+        out / "rows.json",
+        {"predicted": predicted_rows, "residual": residuals, "change": changes, "repeats": repeats},
+    )
 
 
 def magnitude(values: Tensor) -> Tensor:

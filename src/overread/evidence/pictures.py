@@ -4,6 +4,8 @@ import numpy as np
 from scipy.special import softmax
 from torch import Tensor
 
+from overread.data.framing import Framing, as_framed
+from overread.data.listing import Listing
 from overread.evidence.classifier import Classifier
 from overread.evidence.exam import Exam
 from overread.films.film_set import FilmSet
@@ -14,6 +16,7 @@ from overread.runfolder.results import Cell
 from overread.screening.lettering import find_lettering
 
 CLASSES_SHOWN, MEAN_OF = 3, 500
+LONGEST_SIDE = 512
 
 
 class Pictures:
@@ -38,6 +41,10 @@ class Pictures:
             self._films[pixels] = {name: self.keep(layer) for name, layer in layers.items()}
         return dict(self._films[pixels])
 
+    def original(self, listing: Listing, row: int, framing: Framing) -> Cell:
+        """From the film's own file, as much of it as the models were given."""
+        return self.film(as_framed(listing.read(row), framing, LONGEST_SIDE))
+
     def image(self, image: Tensor) -> Cell:
         """Of one [1, S, S] in [0, 1]."""
         return self.film((image[0] * 255).round().byte().numpy())
@@ -49,12 +56,19 @@ class Gallery(Pictures):
     def __init__(self, exam: Exam, may_hold_names: bool) -> None:
         super().__init__(may_hold_names)
         self.exam = exam
+        self._originals: dict[str, Cell] = {}
         self.shown_classes = list(enumerate(exam.films.classes))[-CLASSES_SHOWN:]
 
+    def film_of(self, exam: Exam, film: FilmSet, about: str = "") -> Cell:
+        """Of a set of one film, which may be the external exam's."""
+        name = film.table["film"].iloc[0]
+        if name not in self._originals:
+            self._originals[name] = self.original(exam.listing, film.table.index[0], exam.framing)
+        return self._originals[name] | {"caption": name + (about or f", {film.classes[film.labels[0]]}")}
+
     def test_film(self, film: FilmSet, about: str = "") -> Cell:
-        """Of a set of one film."""
-        caption = f"{film.table['film'].iloc[0]}{about or f', {film.classes[film.labels[0]]}'}"
-        cell = self.film(film.pixels[0]) | {"caption": caption}
+        """With its mask."""
+        cell = self.film_of(self.exam, film, about)
         if self.exam.masks:
             cell["outline"] = self.keep(self.exam.masks.of(film)[0])
         return cell

@@ -6,12 +6,15 @@ from functools import cached_property
 
 import numpy as np
 from safetensors.numpy import load_file
+from scipy.special import logit
 
 from overread.arrays import ArrayWriter, chunks
 from overread.evidence.classifier import VALIDATION, Classifier
 from overread.evidence.reading import Reader
+from overread.evidence.settings import OperatingSettings
 from overread.films.film_set import FilmSet
 from overread.measures.classification import log_odds, youden_threshold
+from overread.measures.operating import threshold_for_sensitivity
 from overread.progress import track
 from overread.runfolder.jobs import Task, job
 
@@ -53,15 +56,17 @@ class Sitting:
     model: Classifier
     predictions: Task
     validation: FilmSet
-    validated: Task | None  # none past two classes, or without validation films
+    validated: Task | None  # none where no threshold is to be chosen
+    operating: OperatingSettings
+    causes: Task | None = None  # for a job that does less where there is a shortcut
 
     @property
     def tasks(self) -> list[Task | None]:
-        return [self.predictions, self.validated]
+        return [self.predictions, self.validated, self.causes]
 
     @property
-    def fingerprint(self) -> list[Task | None]:
-        return self.tasks
+    def fingerprint(self) -> list[object]:
+        return [*self.tasks, self.validation, self.operating.threshold, self.operating.sensitivity]
 
     @property
     def cohort(self) -> str:
@@ -73,9 +78,14 @@ class Sitting:
 
     @cached_property
     def thresholds(self) -> np.ndarray | None:
-        """The one log-odds from which a film is called positive, chosen on validation films alone."""
+        """The one log-odds from which a film is called positive. No test film has a say in it."""
+        if self.operating.threshold:
+            return logit([self.operating.threshold])
         if self.validated is None:
             return None
-        return np.array(
-            [youden_threshold(log_odds(stored_logits(self.validated), 1), self.validation.labels == 1)]
-        )
+        scores, positive = log_odds(stored_logits(self.validated), 1), self.validation.labels == 1
+        if target := self.operating.sensitivity:
+            return np.array(
+                [threshold_for_sensitivity(scores[positive], self.validation.groups[positive], target)]
+            )
+        return np.array([youden_threshold(scores, positive)])

@@ -1,5 +1,9 @@
 """Integrated Gradients and GradientSHAP: gradients averaged along paths from references."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -19,6 +23,8 @@ from overread.explain.prepare import (
 )
 from overread.streams import stream
 
+PANELS_AT_ONCE = 4
+
 
 def gauss_legendre(nodes: int) -> tuple[Tensor, Tensor]:
     """Positions and weights that integrate over [0, 1]."""
@@ -34,11 +40,14 @@ def integrated_gradients(
     target: Target = None,
     *,
     steps: int = 50,
+    tolerance: float | None = None,
+    most_steps: int = 400,
     batch_size: int | None = None,
 ) -> Attribution:
     """φ = (x - b) ∘ ∫₀¹ ∇f(b + t(x - b)) dt, by Gauss-Legendre quadrature.
 
-    `baseline` is in the model's input space: a number, one image, or one image per input.
+    `baseline` is in the model's input space: a number, one image, or one image per input. With a
+    `tolerance`, a map whose residual is over that share of its change gets more steps, up to `most_steps`.
     """
     prepared = prepare(model, inputs)
     batch_size = batch_size or batch_size_for(inputs)
@@ -48,11 +57,19 @@ def integrated_gradients(
     )
     if len(baselines) not in (1, len(inputs)):
         raise InputError(f"Give one baseline, or one for each of the {len(inputs)} images.")
-    positions, weights = gauss_legendre(steps)
+    logits = prepared.logits(inputs, batch_size)
+    targets = resolve_targets(given_targets(target, len(inputs)), logits)
     baseline_of = torch.arange(len(inputs)) % len(baselines)
-    paths = baseline_of[:, None].expand(-1, steps)
-    positions = positions.expand(len(inputs), -1)
-    return _along_paths(prepared, inputs, baselines, target, paths, positions, weights, batch_size)
+    starts = prepared.logits(baselines, batch_size)[baseline_of]
+    changes = (logits - starts).gather(1, targets[:, None])[:, 0]
+    values = torch.zeros(inputs.shape, dtype=prepared.dtype)
+    for index, image in enumerate(inputs):
+        path = _Path(prepared, baselines[baseline_of[index], None], image, targets[index], batch_size)
+        if tolerance is None:
+            values[index] = path.integral(*gauss_legendre(steps))
+        else:
+            values[index] = _refined(path, steps, most_steps, changes[index], tolerance)
+    return Attribution(values, targets, prepared.own_outputs(logits), changes)
 
 
 @exact_gradients()
@@ -79,36 +96,64 @@ def gradient_shap(
     positions /= samples
     weights = torch.full((samples,), 1 / samples, dtype=torch.float64)
     batch_size = batch_size or batch_size_for(inputs)
-    return _along_paths(prepared, inputs, background, target, paths, positions, weights, batch_size)
-
-
-def _along_paths(
-    model: Prepared,
-    inputs: Tensor,
-    references: Tensor,
-    target: Target,
-    paths: Tensor,
-    positions: Tensor,
-    weights: Tensor,
-    batch_size: int,
-) -> Attribution:
-    """Σₖ weightₖ (x - rₖ) ∘ ∇f(rₖ + positionₖ (x - rₖ)), where paths[image, k] picks rₖ."""
-    logits = model.logits(inputs, batch_size)
+    logits = prepared.logits(inputs, batch_size)
     targets = resolve_targets(given_targets(target, len(inputs)), logits)
-    reference_logits = model.logits(references, batch_size)
-    per_point = (-1, *[1] * (inputs.ndim - 1))
-    values = torch.zeros(inputs.shape, dtype=model.dtype)
+    values = torch.zeros(inputs.shape, dtype=prepared.dtype)
     for index, image in enumerate(inputs):
-        for part in chunks(len(weights), batch_size):
-            starts = model.place(references[paths[index, part]])
-            difference = model.place(image) - starts
-            points = (
-                starts + model.place(positions[index, part]).view(per_point) * difference
-            ).requires_grad_()
-            (gradients,) = torch.autograd.grad(model(points)[:, targets[index]].sum(), points)
-            values[index] += (
-                (model.place(weights[part]).view(per_point) * difference * gradients).sum(0).cpu()
-            )
-    start = (reference_logits[paths, targets[:, None]] * weights).sum(dim=1)
-    change = logits.gather(1, targets[:, None])[:, 0] - start.to(model.dtype)
-    return Attribution(values, targets, model.own_outputs(logits), change)
+        path = _Path(prepared, background[paths[index]], image, targets[index], batch_size)
+        values[index] = path.integral(positions[index], weights)
+    start = prepared.logits(background, batch_size)[paths, targets[:, None]].mean(dim=1)
+    change = logits.gather(1, targets[:, None])[:, 0] - start
+    return Attribution(values, targets, prepared.own_outputs(logits), change)
+
+
+@dataclass(frozen=True)
+class _Path:
+    """Straight lines to an image: from one start, or from another start for each position."""
+
+    model: Prepared
+    starts: Tensor
+    image: Tensor
+    target: Tensor
+    batch_size: int
+
+    def along(self, positions: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """A batch at a time: f, and (x - r) ∘ ∇f, at each r + position·(x - r)."""
+        for part in chunks(len(positions), self.batch_size):
+            starts = self.model.place(self.starts if len(self.starts) == 1 else self.starts[part])
+            difference = self.model.place(self.image) - starts
+            steps = self.model.place(positions[part]).view(-1, *[1] * self.image.ndim)
+            points = (starts + steps * difference).requires_grad_()
+            scores = self.model(points)[:, self.target]
+            (gradients,) = torch.autograd.grad(scores.sum(), points)
+            yield scores.detach().cpu(), (difference * gradients).cpu()
+
+    def integral(self, positions: Tensor, weights: Tensor) -> Tensor:
+        batches = zip(self.along(positions), weights.split(self.batch_size), strict=True)
+        return reduce(
+            torch.add, (torch.tensordot(some.to(slopes), slopes, 1) for (_, slopes), some in batches)
+        )
+
+
+def _refined(path: _Path, steps: int, most_steps: int, change: Tensor, tolerance: float) -> Tensor:
+    """Gauss-Legendre's sum if it adds up, or else the trapezoid rule, with its worst panels halved in turn.
+
+    What a panel should add up to is known exactly, as it is the rise in f across it.
+    """
+    positions, weights = gauss_legendre(steps)
+    scores, slopes = map(torch.cat, zip(*path.along(positions), strict=True))
+    sums, terms = slopes.flatten(1).sum(dim=1, dtype=torch.float64), list(slopes)
+    new = positions.new_tensor([0, 1])
+    while (weights @ sums - change).abs() > tolerance * change.abs() and len(positions) + len(
+        new
+    ) <= most_steps:
+        new_scores, slopes = map(torch.cat, zip(*path.along(new), strict=True))
+        positions, scores = torch.cat([positions, new]), torch.cat([scores, new_scores])
+        sums, terms = torch.cat([sums, slopes.flatten(1).sum(dim=1, dtype=torch.float64)]), [*terms, *slopes]
+        order = positions.argsort()
+        left, right = order[:-1], order[1:]
+        widths = positions[right] - positions[left]
+        weights = torch.zeros_like(positions).index_add(0, left, widths / 2).index_add(0, right, widths / 2)
+        errors = widths * (sums[left] + sums[right]) / 2 - (scores[right] - scores[left])
+        new = (positions[left] + widths / 2)[errors.abs().argsort(descending=True)[:PANELS_AT_ONCE]]
+    return reduce(torch.add, (weight * term for weight, term in zip(weights.tolist(), terms, strict=True)))

@@ -89,7 +89,7 @@ def find_lungs(out: Path, films: FilmSet, given: MaskFiles, framing: Framing) ->
         for part in track(chunks(len(films), 32), "Finding the lungs"):
             pixels = films[part].pixels
             if given.files is None:
-                masks = _found_lungs(pixels)
+                masks = found_lungs(pixels)
                 faults += map(implausible, masks, pixels)
             else:
                 drawn = list(zip(films.table.index[part], given.files[part], pixels, strict=True))
@@ -103,7 +103,7 @@ def find_lungs(out: Path, films: FilmSet, given: MaskFiles, framing: Framing) ->
     write_json(out / "faults.json", faults)
 
 
-def _found_lungs(pixels: np.ndarray) -> np.ndarray:
+def found_lungs(pixels: np.ndarray) -> np.ndarray:
     """Film sets overlap, as those of several findings do, so recent masks are remembered."""
     keys = content_of(pixels)
     if len(_recent) > REMEMBERED:

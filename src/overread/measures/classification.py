@@ -92,3 +92,10 @@ def reliability(logits: np.ndarray, labels: np.ndarray) -> dict[str, list[float]
         "observed": ratio(happened @ bins, films).tolist(),
         "films": films.tolist(),
     }
+
+
+def score_histograms(logits: np.ndarray, labels: np.ndarray) -> list[list[float]]:
+    """For each of two classes, how its films' probabilities fall into twenty bins, over seeds' logits."""
+    chances = softmax(logits.astype(np.float64), axis=2)[..., 1]
+    counts = [np.histogram(chances[:, labels == label], 20, (0, 1))[0] for label in (0, 1)]
+    return [(each / each.sum()).tolist() for each in counts]

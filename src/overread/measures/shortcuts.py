@@ -134,21 +134,23 @@ class Trial:
         self,
         editor: Editor,
         models: Sequence[Model],
-        plain: Callable[[Model, np.ndarray], np.ndarray],
         read: Callable[[Tensor, list[Model]], dict[Model, Tensor]],
     ) -> dict[Model, Logits]:
-        """`plain` gives a model's logits on some unedited rows, and `read` some models' on edited films."""
+        """`read` gives some models' logits on some films."""
         unedited: dict[Model, np.ndarray] = {}
 
         def score(probe: str, part: slice, active: list[Model]) -> dict[Model, np.ndarray]:
             pairs = self.pairs[part]
             if not probe:
-                unedited.update(
-                    {
-                        model: plain(model, np.r_[pairs.p, pairs.q]).reshape(2, len(pairs), -1)
-                        for model in active
-                    }
-                )
+                rows = np.r_[pairs.p, pairs.q]
+                batches = [
+                    read(editor.test.read(rows[some])[0], active)
+                    for some in chunks(len(rows), 2 * PAIRS_AT_ONCE)
+                ]
+                for model in active:
+                    unedited[model] = (
+                        torch.cat([each[model] for each in batches]).unflatten(0, (2, -1)).numpy()
+                    )
             logits = {model: unedited[model].copy() for model in active}
             for some in chunks(len(pairs), PAIRS_AT_ONCE) if probe else []:
                 before, after = editor.edited(probe, pairs.p[some], pairs.q[some])
@@ -199,9 +201,7 @@ def shortcuts(
     )
     editor = Editor(Sample(lambda rows: (images[rows], lungs[rows]), classes, usable))
     trial = Trial(classes, pairs, looks(len(pairs), stop_early))
-    logits = trial.run(
-        editor, [0], lambda _, rows: logits_of(images[rows]).numpy(), lambda films, _: {0: logits_of(films)}
-    )[0]
+    logits = trial.run(editor, [0], lambda films, _: {0: logits_of(films)})[0]
     found = trial.found(logits, unmatched=False)
     return found if found.status == "fail" else trial.found(logits, editor.unmatched)
 

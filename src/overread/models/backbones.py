@@ -7,7 +7,7 @@ from typing import Any
 import timm
 import torch
 import torch.nn.functional as F
-from timm.models import get_pretrained_cfg, split_model_name_tag
+from timm.models import ResNet, get_pretrained_cfg, split_model_name_tag
 from torch import Tensor, nn
 
 from overread.devices import torch_stream
@@ -17,6 +17,7 @@ from overread.models.stages import HEAD_LINKS, Uncut, as_chain
 
 # The papers start from torchvision's weights, which are not timm's default for these names.
 PAPER_WEIGHTS = {"resnet50": "resnet50.tv_in1k", "densenet121": "densenet121.tv_in1k"}
+SHORT = "short-"  # short-resnet18 is that ResNet without its last stage
 
 
 class DropoutLinear(nn.Linear):
@@ -32,6 +33,7 @@ class DropoutLinear(nn.Linear):
 
 def pretrained_config(arch: str) -> Any:
     """timm's record of the weights behind a name, with their preprocessing."""
+    arch = arch.removeprefix(SHORT)
     name = PAPER_WEIGHTS.get(arch, arch)
     base, tag = split_model_name_tag(name)
     if not timm.is_model(base) or (tag and name not in timm.list_pretrained(f"{base}.*")):
@@ -44,7 +46,8 @@ def pretrained_config(arch: str) -> Any:
 def full_name(arch: str) -> str:
     """The name with its weights' tag, which stays put when timm changes a default."""
     config = pretrained_config(arch)
-    return f"{config.architecture}.{config.tag}" if config.tag else str(config.architecture)
+    name = f"{config.architecture}.{config.tag}" if config.tag else str(config.architecture)
+    return SHORT + name if arch.startswith(SHORT) else name
 
 
 def build_backbone(blueprint: Blueprint, pretrained: bool) -> nn.Module:
@@ -79,6 +82,8 @@ def _can_be_cut(name: str, image_size: int, pretrained: bool) -> bool:
 
 @functools.lru_cache(maxsize=2)
 def _create(name: str, image_size: int, pretrained: bool) -> Any:
+    if name.startswith(SHORT):
+        return _shortened(_create(name.removeprefix(SHORT), image_size, pretrained))
     size: dict[str, Any] = {"img_size": image_size} if pretrained_config(name).fixed_input_size else {}
     try:
         with torch_stream("backbone"):  # so that a run's draws do not depend on who filled the cache
@@ -88,3 +93,15 @@ def _create(name: str, image_size: int, pretrained: bool) -> Any:
             f"The pretrained weights of {name} could not be loaded: {error}\n"
             "They are fetched once from huggingface.co. Check the connection, or choose another --arch."
         ) from error
+
+
+def _shortened(whole: nn.Module) -> nn.Module:
+    """Its Grad-CAM has four times the cells, and each cell sees less of the film."""
+    if not isinstance(whole, ResNet):
+        raise InputError(f"Only a ResNet can be shortened, as in {SHORT}resnet18. Choose another --arch.")
+    model = copy.deepcopy(whole)
+    model.set_submodule("layer4", nn.Identity())
+    model.num_features = model.head_hidden_size = model.feature_info[-2]["num_chs"]
+    with torch_stream("backbone"):
+        model.reset_classifier(2)
+    return model

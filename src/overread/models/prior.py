@@ -1,9 +1,10 @@
-"""Moving a model's probabilities from the mix of classes that it learned from to another."""
+"""Moving a model's probabilities, as from the mix of classes that it learned from to another."""
 
 import numpy as np
 import torch
 from torch import nn
 
+from overread.models.backbones import DropoutLinear
 from overread.models.ensembles import Ensemble
 from overread.models.hyper import HyperBatchEnsemble
 
@@ -28,3 +29,12 @@ def add_to_logits(model: nn.Module, offsets: np.ndarray) -> None:
     else:
         bias = [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1].bias
     bias.add_(bias.new_tensor(offsets))
+
+
+@torch.no_grad()
+def rescale_logits(model: nn.Module, factor: float) -> None:
+    """Through the head of a timm network."""
+    for layer in model.modules():
+        if isinstance(layer, DropoutLinear):
+            layer.weight.mul_(factor)
+            layer.bias.mul_(factor)

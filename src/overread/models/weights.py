@@ -48,6 +48,15 @@ def save_model(
     save_tensors(state, path, metadata)
 
 
+def save_with_card(source: Path, path: Path, card: str) -> None:
+    save_tensors(load_file(source), path, _metadata(source) | {"card": card})
+
+
+def card_in(path: Path) -> str:
+    """As JSON, or "" for weights that have none."""
+    return _metadata(path).get("card", "")
+
+
 def save_tensors(tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
     """The same tensors give the same bytes, in a file with the permissions of any other new one."""
     path.touch()

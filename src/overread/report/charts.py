@@ -134,28 +134,6 @@ def calibration(axes: Axes, candidates: list[CandidateResults]) -> None:
     _legend_below(axes)
 
 
-@chart(3.4, 3)
-def confusion(axes: Axes, title: str, by_seed: list[list[list[int]]], classes: list[str]) -> None:
-    counts = np.mean(by_seed, axis=0)
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts) if len(classes) <= 12 else ():
-        colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(
-            column,
-            row,
-            f"{count:.0f}",
-            ha="center",
-            va="center",
-            color=colour,
-            size=11 if len(classes) < 5 else 5.5,
-        )
-    names = [name if len(name) <= 14 else f"{name[:13]}…" for name in classes]
-    axes.set_xticks(range(len(names)), names, rotation=90 if len("".join(names)) > 28 else 0)
-    axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="Predicted", ylabel="True", title=title)
-
-
 @chart()
 def validation_loss(axes: Axes, candidates: list[CandidateResults]) -> None:
     for candidate, colour, marker in _styled(candidates):
@@ -260,4 +238,23 @@ def accuracy_against_shortcut(axes: Axes, candidates: list[CandidateResults]) ->
         )
     axes.axvline(0, color=GREY, linestyle=":")
     axes.set(xlabel="Outside share", ylabel="ROC-AUC")
+    _legend_below(axes, 3)
+
+
+@chart(3.8, 2.8)
+def scores(
+    axes: Axes, title: str, histograms: list[list[float]], classes: list[str], threshold: float | None
+) -> None:
+    for shares, name, colour, hatch in zip(histograms, classes, COLOURS, ("", "///"), strict=False):
+        axes.stairs(
+            shares,
+            np.linspace(0, 1, len(shares) + 1),
+            fill=True,
+            color=colour,
+            alpha=0.6,
+            hatch=hatch,
+            label=name,
+        )
+    axes.axvline(threshold or 0.5, color="black", linestyle=":", label="threshold")
+    axes.set(xlabel="Probability", ylabel="Share of the class's films", title=title)
     _legend_below(axes, 3)

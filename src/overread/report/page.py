@@ -1,27 +1,46 @@
 """The report: one HTML file that needs nothing else."""
 
-import math
+import html
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from overread.files import atomically
-from overread.report import charts, published_consistency, published_depth, wording
-from overread.report.pictures import draw_cell
+from overread.report import answer, charts, published_consistency, published_depth, wording
+from overread.report.markup import templates
+from overread.report.pictures import Painter
 from overread.runfolder.folder import RunFolder
-from overread.runfolder.results import Overview, Results, method_name
+from overread.runfolder.jobs import read_json
+from overread.runfolder.results import Overview, Results, StudyResults
+from overread.verdict.next_step import subject_of
+
+
+class Shown(dict[str, Any]):
+    """What results.json holds. A notebook shows the report's first screen in its place."""
+
+    def __init__(self, folder: RunFolder, show_films: bool) -> None:
+        super().__init__(read_json(folder.results))
+        self.folder, self.show_films = folder, show_films
+
+    def _repr_html_(self) -> str:
+        page = _page(self.folder, self.folder.read_results(), self.show_films, brief=True)
+        frame = (
+            f'<iframe sandbox srcdoc="{html.escape(page)}" style="width:100%;height:46rem;border:0"></iframe>'
+        )
+        return f"{frame}<p>The whole report is {html.escape(str(self.folder.report))}.</p>"
 
 
 def write_report(folder: RunFolder, show_films: bool = False) -> Results | Overview:
     results = folder.read_results()
-    template = "overview.html" if isinstance(results, Overview) else "report.html"
-    page = render(template, folder, results, show_films, headline=wording.headline(results))
     with atomically(folder.report) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+        draft.write_text(_page(folder, results, show_films), encoding="utf-8", errors="replace")
     return results
+
+
+def _page(folder: RunFolder, results: Results | Overview, show_films: bool, brief: bool = False) -> str:
+    template = {Overview: "overview.html", StudyResults: "report.html", Results: "check.html"}[type(results)]
+    return render(template, folder, results, show_films, headline=wording.headline(results), brief=brief)
 
 
 def render(
@@ -30,23 +49,15 @@ def render(
     blurred = (
         isinstance(results, Results) and results.data.chest_films and not (show_films or results.synthetic)
     )
-    templates = Environment(
-        loader=PackageLoader("overread.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"number": wording.number, "span": wording.span, "p_value": wording.p_value}
-    templates.tests["nan"] = math.isnan
     with np.load(folder.pictures) if folder.pictures.exists() else nullcontext({}) as pictures:
-        templates.globals |= {
+        helpers = {
+            "answer": answer,
+            "subject_of": subject_of,
             "charts": charts,
             "agree": published_consistency,
             "kamtam": published_depth,
-            "method_name": method_name,
-            "draw": partial(draw_cell, pictures=pictures, blurred=blurred),
         }
-        return templates.get_template(template).render(
+        environment = templates(draw=Painter(pictures, blurred), **helpers)
+        return environment.get_template(template).render(
             dict(results), results=results, blurred=blurred, **more
         )

@@ -3,18 +3,20 @@
 import base64
 import io
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 from scipy import ndimage
 
-SIDE = 224
-BLUR = SIDE / 32  # leaves letters a tenth of the film high illegible
+from overread.runfolder.results import Cell
+
+SIDE = 224  # of an overlay, and the least that a film is drawn at
+BLUR = 1 / 32  # of the side, which leaves letters a tenth of the film high illegible
 SPECKLE = 1.5  # single pixels would not show
-OUTLINE = (0.35, 0.85, 1.0)
-HATCHING = np.add.outer(range(SIDE), range(SIDE)) % 6 == 0
-MAP_OPACITY = 0.75
+OUTLINE = (0.35, 0.85, 1.0, 0.8)
+MAP_OPACITY = 0.6
 FULL_SHARE = 0.4  # a region with this share gets the full colour
 
 
@@ -22,62 +24,113 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def draw_cell(cell: dict[str, str], pictures: Mapping[str, np.ndarray], blurred: bool) -> str:
-    def layer(name: str) -> np.ndarray:
-        image = Image.fromarray(pictures[cell[name]].astype(np.float32))
-        return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+@dataclass(frozen=True)
+class Drawn:
+    """Two images that a page lays over one another, and the width to show them at."""
 
-    def smooth(name: str) -> np.ndarray:
-        # A map can trace burned-in text too. Blurred unevenly, it would seem to favour the lungs.
-        if not blurred:
-            return ndimage.gaussian_filter(layer(name), SPECKLE)
-        values = np.where(lettering, ndimage.gaussian_filter(layer(name), 2 * BLUR), layer(name))
-        return ndimage.gaussian_filter(values, BLUR)
+    film: str
+    overlay: str | None
+    width: int
 
-    film = layer("film")
-    lungs, lettering = (
-        layer(name) > 0.5 if blurred and name in cell else np.zeros(film.shape, bool)
-        for name in ("lungs", "lettering")
-    )
-    if blurred:
+
+class Painter:
+    """Draws cells from the arrays that they name. A film that several cells share is drawn once."""
+
+    def __init__(self, pictures: Mapping[str, np.ndarray], blurred: bool) -> None:
+        self.pictures, self.blurred = pictures, blurred
+        self._films: dict[str, tuple[str, int]] = {}
+
+    def __call__(self, cell: Cell) -> Drawn:
+        if cell["film"] not in self._films:
+            film = self.film(cell)
+            self._films[cell["film"]] = as_jpeg(film), film.shape[1]
+        source, width = self._films[cell["film"]]
+        return Drawn(source, self._overlay(cell), width)
+
+    def film(self, cell: Cell) -> np.ndarray:
+        """In greys from 0 to 255, at its own size unless that is tiny."""
+        stored = self.pictures[cell["film"]]
+        shape = tuple(round(side * max(1, SIDE / max(stored.shape))) for side in stored.shape)
+        film = _resized(stored, shape)
+        if not self.blurred:
+            return film
+        lungs, lettering = (self._marked(cell, name, shape) for name in ("lungs", "lettering"))
         film = _painted_out(film, lettering)
-        film = np.where(lungs & ~lettering, film, ndimage.gaussian_filter(film, BLUR))
-        film = np.where(
-            lungs & lettering & HATCHING, 0.7 * film, film
+        film = np.where(lungs & ~lettering, film, _smeared(film))
+        hatching = np.add.outer(*map(np.arange, shape)) % 6 == 0
+        return np.where(
+            lungs & lettering & hatching, 0.7 * film, film
         )  # so that it is not read as an opacity
-    canvas = np.repeat(film[..., None] / 255, 3, axis=2)
-    if "map" in cell:
-        heat = _stretched(smooth("map"))
-        canvas = _blend(0.8 * canvas, colormaps["inferno"](0.15 + 0.85 * heat), MAP_OPACITY * np.sqrt(heat))
-    if "difference" in cell:
-        signed = _stretched(smooth("difference"))
-        canvas = _blend(0.4 + 0.5 * canvas, colormaps["PuOr_r"](0.5 + 0.45 * signed), np.sqrt(np.abs(signed)))
-    if "shares" in cell:
-        shares = (layer("shares") / FULL_SHARE).clip(-1, 1)
-        canvas = _blend(
-            0.55 + 0.35 * canvas, colormaps["PuOr_r"](0.5 + 0.4 * shares), np.sqrt(np.abs(shares))
-        )
-    if "outline" in cell:
-        region = layer("outline") > 0.5
-        canvas[region & ~ndimage.binary_erosion(region) & ~lettering] = OUTLINE
-    encoded = io.BytesIO()
-    Image.fromarray(np.rint(canvas.clip(0, 1) * 255).astype(np.uint8)).save(
-        encoded, "JPEG", quality=88, subsampling=0
+
+    def _marked(self, cell: Cell, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        return _resized(self.pictures[cell[name]], shape) > 0.5 if name in cell else np.zeros(shape, bool)
+
+    def _overlay(self, cell: Cell) -> str | None:
+        if cell.keys().isdisjoint(["map", "difference", "shares", "outline"]):
+            return None
+        square, colours = (SIDE, SIDE), np.zeros((SIDE, SIDE, 4))
+        lettering = self._marked(cell, "lettering", square) & self.blurred
+
+        def smooth(name: str) -> np.ndarray:
+            # A map can trace burned-in text too. Blurred unevenly, it would seem to favour the lungs.
+            values = _resized(self.pictures[cell[name]], square)
+            if not self.blurred:
+                return ndimage.gaussian_filter(values, SPECKLE)
+            return _smeared(np.where(lettering, _smeared(values, 2), values) if lettering.any() else values)
+
+        if "map" in cell:
+            colours = heat_colours(smooth("map"))
+        elif "difference" in cell:
+            colours = _signed_colours(_stretched(smooth("difference")))
+        elif "shares" in cell:
+            colours = _signed_colours(
+                (_resized(self.pictures[cell["shares"]], square) / FULL_SHARE).clip(-1, 1)
+            )
+        region = self._marked(cell, "outline", square)
+        colours[region & ~ndimage.binary_erosion(region) & ~lettering] = OUTLINE
+        return as_webp(colours)
+
+
+def heat_colours(values: np.ndarray) -> np.ndarray:
+    """RGBA from 0 to 1."""
+    heat = _stretched(values)
+    return colormaps["inferno"](0.15 + 0.85 * heat, alpha=MAP_OPACITY * np.sqrt(heat))
+
+
+def _signed_colours(values: np.ndarray) -> np.ndarray:
+    return colormaps["PuOr_r"](0.5 + 0.4 * values, alpha=0.9 * np.sqrt(np.abs(values)))
+
+
+def as_jpeg(film: np.ndarray, quality: int = 85) -> str:
+    Image.fromarray(np.rint(film).clip(0, 255).astype(np.uint8)).save(
+        encoded := io.BytesIO(), "JPEG", quality=quality
     )
     return data_uri(encoded.getvalue(), "jpeg")
+
+
+def as_webp(colours: np.ndarray) -> str:
+    image = Image.fromarray(np.rint(colours * 255).astype(np.uint8))
+    image.save(encoded := io.BytesIO(), "WEBP", quality=85, method=1)
+    return data_uri(encoded.getvalue(), "webp")
+
+
+def _resized(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.asarray(
+        Image.fromarray(values.astype(np.float32)).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
+    )
+
+
+def _smeared(values: np.ndarray, times: float = 1) -> np.ndarray:
+    return ndimage.gaussian_filter(values, times * BLUR * max(values.shape))
 
 
 def _painted_out(film: np.ndarray, hidden: np.ndarray) -> np.ndarray:
     """The hidden pixels take the shade of those around them, and nothing of their own."""
     if not hidden.any():
         return film
-    sums, weights = (ndimage.gaussian_filter(each * ~hidden, BLUR) for each in (film, np.ones_like(film)))
+    sums, weights = (_smeared(each * ~hidden) for each in (film, np.ones_like(film)))
     return np.where(hidden, (sums + 1e-4 * film.mean()) / (weights + 1e-4), film)
 
 
 def _stretched(values: np.ndarray) -> np.ndarray:
     return (values / (np.quantile(np.abs(values), 0.995) or np.abs(values).max() or 1)).clip(-1, 1)
-
-
-def _blend(canvas: np.ndarray, colours: np.ndarray, opacity: np.ndarray) -> np.ndarray:
-    return canvas + (colours[..., :3] - canvas) * opacity[..., None]

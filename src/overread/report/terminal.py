@@ -1,12 +1,14 @@
 """The report's first screen, and readers' ratings, as plain text."""
 
 import math
-from collections import defaultdict
+import shlex
+from collections.abc import Mapping
 
 from overread.ratings import Ratings
-from overread.report import published_consistency, published_depth
+from overread.report import answer, published_consistency, published_depth
 from overread.report.wording import aligned, headline, number, with_span
 from overread.runfolder.results import Finding, Overview, Results, StudyResults
+from overread.verdict.next_step import subject_of
 
 
 def _cell(finding: Finding) -> str:
@@ -24,51 +26,64 @@ def _overview(results: Overview) -> str:
     )
 
 
-def summary(results: Results | Overview) -> str:
+def summary(results: Results | Overview, places: Mapping[str, str]) -> str:
+    """`places` holds the user's own paths, by the placeholders that commands have for them."""
     if isinstance(results, Overview):
         return _overview(results)
-    lines = [headline(results)]
-    if results.outdated:
-        lines.append(results.outdated)
-    if isinstance(results, StudyResults) and results.reproduces:
-        paper = published_depth if results.reproduces == "depth" else published_consistency
-        lines.append(paper.as_text(results))
-    elif isinstance(results, StudyResults):
-        lines += results.recommendation.reasons
-        lines.append(_findings(results))
-        if command := results.recommendation.remedy_command:
-            lines.append(f"To try training the shortcut away:\n  {command}")
-    checks = results.checks
-    for key, finding in checks.findings.items():
-        answer = f"{checks.rules[key].question} {finding.status.capitalize()}."
-        to_settle = finding.to_settle if results.kind == "check" else ""  # else it is among the reasons
-        lines.append(" ".join(filter(None, [answer, finding.note, to_settle])))
-    return "\n".join(lines)
+    lines = [headline(results), results.outdated]
+    if not isinstance(results, StudyResults):
+        checks = results.checks
+        lines += [
+            f"{answer.in_words(checks.rules[key], each)} {each.to_settle}".strip()
+            for key, each in checks.findings.items()
+        ]
+        lines += _next(*answer.after_check(results), places)
+    elif results.reproduces:
+        lines.append(
+            (published_depth if results.reproduces == "depth" else published_consistency).as_text(results)
+        )
+    else:
+        advice = results.recommendation
+        lines += [*_verdict(results), *_next(advice.next_step, advice.next_command, places)]
+    return "\n".join(filter(None, lines))
+
+
+def _verdict(results: StudyResults) -> list[str]:
+    subject, classes, lines = subject_of(results), results.data.classes, []
+    if len(results.candidates) > 1:
+        lines += [*results.recommendation.reasons, _findings(results), f"\nOf {subject.name}:"]
+    lines += [answer.tally(subject, classes), answer.in_use(subject)]
+    if subject.external:
+        lines.append(f"External films: {answer.tally(subject.external, classes)}")
+    baseline = subject.baseline.get("all")
+    with_no_lungs = f" With no lungs and no model it is {with_span(baseline)}." if baseline else ""
+    lines += [f"ROC-AUC is {with_span(subject.auc)}.{with_no_lungs}", answer.reliance(subject)]
+    return lines + [f"Warning: {each}" for each in answer.warnings(results, subject)]
 
 
 def _findings(results: StudyResults) -> str:
     candidates, rules = results.candidates, results.rules.findings
     keys = [key for key in rules if any(each.findings[key].status != "not run" for each in candidates)]
-
     rows = [(each.name, *(_cell(each.findings[key]) for key in keys)) for each in candidates]
-    lines = [aligned([("", *(rules[key].figure for key in keys)), *rows])]
-    if baseline := candidates[0].baseline.get("all"):
-        lines.append(f"With no lungs and no model, ROC-AUC is {with_span(baseline)}.")
-    said = " ".join(results.recommendation.reasons)
-    for key in [key for key in keys if rules[key].decides != "never" or key == "suspects"]:
-        by_note = defaultdict(list)
-        for each in candidates:
-            by_note[each.findings[key].note].append(each.name)
-        for note, names in by_note.items():
-            if note and not (len(candidates) == 1 and note in said):
-                lines.append(f"{rules[key].figure} of {', '.join(names)}: {note}")
-    return "\n".join(lines)
+    return aligned([("", *(rules[key].figure for key in keys)), *rows])
+
+
+def _next(step: str, command: str | None, places: Mapping[str, str]) -> list[str]:
+    lines = [f"Next: {step}"] if step else []
+    if command:
+        parts = [
+            word.rpartition("=") if word.startswith("--") else ("", "", word) for word in shlex.split(command)
+        ]
+        lines.append(
+            "  " + shlex.join(flag + equals + places.get(value, value) for flag, equals, value in parts)
+        )
+    return lines
 
 
 def ratings_summary(ratings: Ratings) -> str:
     rows = [(name, with_span(mean, ".2f")) for name, mean in ratings.means.items()]
     rows += [
-        (f"{first} less {second}", with_span(gap, ".2f"))
+        (f"{first} minus {second}", with_span(gap, ".2f"))
         for (first, second), gap in ratings.differences.items()
     ]
     readers = f"{ratings.readers} reader{'s' * (ratings.readers > 1)}"

@@ -7,6 +7,12 @@ from overread.measures.intervals import Estimate
 from overread.runfolder.results import Overview, Results, StudyResults
 
 UNDEFINED = "n/a"
+FAULTS = {
+    "shortcut": "it relies on a shortcut",
+    "discrimination": "it tells the classes apart too poorly",
+    "external": "it does not hold up on the external films",
+    "target": "it misses its target sensitivity",
+}
 PAPERS = {"consistency": "Agree to Disagree", "depth": "Impact of Fine-Tuning Depth"}
 
 
@@ -25,15 +31,31 @@ def headline(results: Results | Overview) -> str:
     if results.reproduces:
         return f"“{PAPERS[results.reproduces]}”, run again"
     advice = results.recommendation
-    name = advice.candidate
+    if len(results.candidates) == 1:
+        return _of_one_model(results)
     return {
-        "recommended": f"Recommended: {name}",
-        "no real difference": "No real difference between the candidates",
-        "inconclusive": "No clear winner yet",
+        "no real difference": f"Recommended: {advice.candidate}, though the others are as good",
+        "inconclusive": f"Recommended: {advice.candidate}, though it is no clear winner",
         "unsettled": "Nothing can be recommended yet",
-        "only candidate": f"A second read of {name}",
         "none fit": f"No {'model' if results.kind == 'audit' else 'candidate'} is fit to recommend",
-    }[advice.verdict]
+    }.get(advice.verdict, f"Recommended: {advice.candidate}")
+
+
+def _of_one_model(results: StudyResults) -> str:
+    (candidate,), data = results.candidates, results.checks.findings
+    name = "this model" if results.kind == "train" else candidate.name
+    if "pixels" in data and data["pixels"].status == "fail":
+        return f"Do not use {name}: this data cannot support a model"
+    if results.recommendation.candidate:
+        return f"Recommended: {name} passed every check that decides"
+    if results.recommendation.verdict == "unsettled":
+        return f"Do not use {name} yet: a check that decides is not settled"
+    faults = [
+        fault
+        for key, fault in FAULTS.items()
+        if key in candidate.findings and candidate.findings[key].status == "fail"
+    ]
+    return f"Do not use {name}: {' and '.join(faults[:2]) or 'it failed a check that decides'}"
 
 
 def number(value: float, style: str = ".3f") -> str:

@@ -12,13 +12,14 @@ from pydantic_core import to_json
 
 from overread.errors import InputError
 from overread.files import atomically
+from overread.runfolder.cards import CARDS
 from overread.runfolder.jobs import Store, read_json, write_json
 from overread.runfolder.results import FORMAT, Overview, Results, StudyResults
 from overread.runfolder.upgrades import upgraded
 
 
 class RunFolder:
-    """`kind` is the work that is about to be done in it: study, audit or check. None only reads."""
+    """`kind` is the work that is about to be done in it: train, study, audit or check. None only reads."""
 
     def __init__(self, root: Path, kind: str | None = None) -> None:
         self.root, self.kind = root, kind
@@ -29,6 +30,7 @@ class RunFolder:
         self.tables = root / "tables"
         self.blinded_keys = root / "blinded"
         self.weights = root / "weights"
+        self.model = root / "model.safetensors"
 
     def store(self, scratch_bytes: float = 0) -> Store:
         return Store(self.root / "jobs", self.root / "scratch", scratch_bytes)
@@ -77,6 +79,7 @@ class RunFolder:
         """Until every output is new, the folder must not pass for a finished one."""
         self.results.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)
+        (self.root / CARDS).unlink(missing_ok=True)
 
     def write_results(self, results: Results | Overview | dict[str, Any]) -> None:
         with atomically(self.results) as draft:

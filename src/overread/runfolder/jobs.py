@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,15 @@ class Job:
     together: bool
     local: bool
 
-    def __call__(self, store: Store, *arguments: object, passes: float = 0, disk: float = 0) -> "Task":
-        """The task of running it on these. `passes` of its first argument and `disk` are for the estimate."""
-        return Task(
-            self, store, arguments, f"{self.name}-{fingerprint([self.version, arguments])}", passes, disk
-        )
+    def __call__(
+        self, store: Store, *arguments: object, passes: float = 0, edits: float = 0, disk: float = 0
+    ) -> "Task":
+        """The task of running it on these.
+
+        For the estimate: the `passes` of its first argument, the films that it `edits`, and `disk`.
+        """
+        key = f"{self.name}-{fingerprint([self.version, arguments])}"
+        return Task(self, store, arguments, key, passes, edits, disk)
 
     def __reduce__(self) -> tuple[Callable[..., "Job"], tuple[str, str]]:
         """A worker imports it."""
@@ -85,6 +90,7 @@ class Task:
     arguments: tuple[Any, ...]
     key: str
     passes: float
+    edits: float
     disk: float
 
     @property
@@ -115,8 +121,9 @@ class Task:
                 flush(file)
 
     def ensure(self) -> Path:
-        """Runs it in this process, unless it is done."""
-        run_call([self])
+        """Runs it and all that it needs in this process, unless it is done."""
+        for call in chain.from_iterable(stages([self])):
+            run_call(call)
         return self.folder
 
 

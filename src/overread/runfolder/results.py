@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from overread.measures.intervals import UNDEFINED, Estimate, Number
+from overread.runfolder.profiles import Profile
 from overread.runfolder.summaries import (
     Accuracy,
     Boxes,
@@ -24,6 +25,8 @@ Status = Literal["pass", "fail", "inconclusive", "not run"]
 Verdict = Literal[
     "recommended", "no real difference", "inconclusive", "only candidate", "unsettled", "none fit"
 ]
+# Every rule's question is worded so that yes is a pass.
+ANSWERS = {"pass": "Yes", "fail": "No", "inconclusive": "Not settled", "not run": "Not tested"}
 Cell = dict[str, str]  # a caption, and the names of a film and its layers in pictures.npz
 METHOD_NAMES = {
     "grad_cam": "Grad-CAM",
@@ -45,7 +48,7 @@ class Finding(Record):
     chance: Number = math.nan
     note: str = ""
     to_settle: str = ""  # what would, if it is inconclusive
-    cause: str | None = None  # of a shortcut
+    cause: str | None = None  # of a shortcut; or "threshold", where that alone fails on external films
 
 
 class Rule(Record):
@@ -53,6 +56,7 @@ class Rule(Record):
 
     question: str
     figure: str = ""
+    scale: str = ""  # how to read the figure
     rule: str
     decides: Literal["always", "if run", "if failed", "never"] = "never"
 
@@ -107,7 +111,9 @@ class CandidateResults(Accuracy, Explanations, Twins):
     findings: dict[str, Finding] = {}
 
 
-Outcome = Literal["better", "no real difference", "too few seeds", "lower one still improving", "undefined"]
+Outcome = Literal[
+    "better", "no real difference", "not settled", "too few seeds", "lower one still improving", "undefined"
+]
 
 
 class Comparison(Record):
@@ -131,6 +137,8 @@ class Recommendation(Record):
     reasons: list[str]
     command: str | None = None
     remedy_command: str | None = None
+    next_step: str = ""
+    next_command: str | None = None
 
 
 class Rules(Record):
@@ -261,7 +269,7 @@ class Overview(Record):
 
 
 class StudyResults(Results):
-    """Of a study or an audit."""
+    """Of a training, a study or an audit."""
 
     data: StudyData
     recommendation: Recommendation
@@ -272,6 +280,7 @@ class StudyResults(Results):
     quality_against_consistency: dict[str, Relation]
     external_data: ExternalData | None
     command: str
+    profiles: dict[str, Profile] = {}  # of the "own" films and of the "external" ones
     blinded: Blinded | None
     reproduces: str | None
     framed_by: str = ""  # in words, if by more than the settings say

@@ -1,10 +1,13 @@
 """What the checks measure of a candidate, as results.json stores it. A default is for older results."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
 
 from overread.measures.intervals import UNDEFINED, Estimate, Number
 
 Confusions = list[list[list[int]]]  # by seed, true class and called class
+ChosenBy = Literal["youden", "sensitivity", "user", "weights"]  # of a threshold
 
 
 class Record(BaseModel):
@@ -18,6 +21,21 @@ class OperatingPoint(Record):
     ppv: Estimate
     npv: Estimate
     confusion: Confusions = []
+    chosen_by: ChosenBy = "youden"
+    target: float | None = None  # the sensitivity that was asked for
+
+
+class AtPrevalence(Record):
+    prevalence: float
+    ppv: Estimate
+    npv: Estimate
+
+
+class Mistake(Record):
+    film: str
+    label: str
+    called: str
+    probability: Number  # that the model gave the true label
 
 
 class Subgroup(Record):
@@ -37,6 +55,10 @@ class Accuracy(Record):
     reliability: dict[str, list[Number]]
     roc: list[list[list[float]]] | None
     operating_point: OperatingPoint | None
+    specificity_at_90: Estimate = UNDEFINED  # per cent sensitivity
+    at_prevalence: AtPrevalence | None = None
+    scores: list[list[float]] = []  # by class, the share of its films in each twentieth of probability
+    mistakes: list[Mistake] = []  # of the first seed
     subgroups: list[Subgroup]
 
 
@@ -152,6 +174,8 @@ class Mean(Record):
 class Residuals(Record):
     median: Number
     largest: Number
+    made: int = 0
+    withheld: int = 0  # as they did not add up. The two figures are of the rest
 
 
 Quality = dict[str, Mean | Residuals | None]  # by measure

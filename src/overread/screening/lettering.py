@@ -23,12 +23,14 @@ def _network() -> UNet:
 
 @full_precision()
 def find_lettering(film: np.ndarray) -> np.ndarray:
-    """bool [224, 224]: where a grey film [H, W], stretched to that square, may hold text."""
-    square = F.interpolate(
-        torch.tensor(film, dtype=torch.float32)[None, None],
-        (INPUT_SIZE,) * 2,
-        mode="bilinear",
-        antialias=True,
-    )
-    chance = F.max_pool2d(_network()(square).sigmoid(), 2 * MARGIN + 1, 1, MARGIN)
-    return F.interpolate(chance, scale_factor=2)[0, 0].numpy() > SUSPECT
+    """A square of bools: where a grey film [H, W], stretched to it, may hold text.
+
+    A large film is searched again at twice the size, as its small letters would be legible too.
+    """
+    sides = [INPUT_SIZE, 2 * INPUT_SIZE] if max(film.shape) > 1.25 * INPUT_SIZE else [INPUT_SIZE]
+    found, image = np.zeros((sides[-1],) * 2, bool), torch.tensor(film, dtype=torch.float32)[None, None]
+    for side in sides:
+        square = F.interpolate(image, (side, side), mode="bilinear", antialias=True)
+        chance = F.max_pool2d(_network()(square).sigmoid(), 2 * MARGIN + 1, 1, MARGIN)
+        found |= F.interpolate(chance, found.shape)[0, 0].numpy() > SUSPECT
+    return found

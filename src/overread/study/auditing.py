@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from overread.data.own_framing import Transform
@@ -11,14 +12,18 @@ from overread.evidence.classifier import Candidate, Classifier
 from overread.films.splitting import were_seen
 from overread.models.weights import Provenance
 from overread.progress import say
+from overread.runfolder.cards import write_cards
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import fingerprint
 from overread.study.given.classifiers import TrialFilms, as_classifier, in_place
 from overread.study.given.expected import confirm_predictions, require_likely_feeding
 from overread.study.given.feeding import GEOMETRY, feeding_of
 from overread.study.given.model import GivenModel
-from overread.study.inputs import Inputs, Sources
-from overread.study.runner import Plan, announce
+from overread.study.handover import card_of
+from overread.study.inputs import Inputs
+from overread.study.plan import Plan, announce
+from overread.study.runner import examine
+from overread.study.sources import Sources
 from overread.study.spec import Spec
 
 FEEDING_FILMS = 96
@@ -54,17 +59,14 @@ def plan_audit(
         spec, sources, folder, Provenance(frozenset().union(*files), frozenset().union(*pictures)), framing
     )
     trial, models = TrialFilms.of(inputs.films, framing), []
+    more_films = cache(partial(TrialFilms.of, inputs.films, framing, FEEDING_FILMS))
     for each, feeding in zip(given, feedings, strict=True):
         if feeding.assumed:
             say(f"Assuming that {each.name} takes {', with '.join(feeding.assumed)}.")
         models.append(as_classifier(each, feeding, trial, spec, inputs.films.classes, device))
         # A model of a rare finding may rightly stay near zero, which its owner's table can show.
         if not expect:
-            require_likely_feeding(
-                models[-1],
-                feeding,
-                TrialFilms.of(inputs.films, framing, FEEDING_FILMS) if feeding.scaling_assumed else trial,
-            )
+            require_likely_feeding(models[-1], feeding, trial, more_films)
 
     inputs.decode(dry_run)
     films, models = inputs.films, in_place(models, inputs.films)
@@ -88,6 +90,18 @@ def plan_audit(
     if all(each.known.fixed or (each.known.sure and not overruled) for each in given):
         return plan
     return replace(plan, caveat="Its preprocessing is not confirmed by --expect.")
+
+
+def run_audit(plan: Plan, given: Sequence[GivenModel], transformed: bool) -> None:
+    results, folder, changes = examine(plan), plan.inputs.folder, plan.inputs.spec.changes
+    data = {key: value for key, value in changes.get("data", {}).items() if key in ("image_size", "finding")}
+    feeding = {"feeding": {"model": changes.get("model", {}), "data": data}, "transformed": transformed}
+    cards = {
+        each.digest: card_of(results, candidate, 0).model_copy(update=feeding)
+        for each, candidate in zip(given, results.candidates, strict=True)
+    }
+    write_cards(folder.root, cards)
+    folder.write_results(results)
 
 
 def _candidates(models: list[Classifier]) -> list[Candidate]:

@@ -1,12 +1,9 @@
 """`overread check`: the data alone, from reading it to stored results."""
 
-from pathlib import Path
-
-from overread.checks.data import check_data, listed_faults, odd_panel
+from overread.checks.data import check_data, class_panel, listed_faults, odd_panel
 from overread.checks.pixels import sample_of
 from overread.data.classes import number_classes, require_true_classes
 from overread.data.listing import SPLITS
-from overread.data.sources import list_films
 from overread.data.splits import FEWEST_PER_CLASS, groups_of
 from overread.errors import InputError
 from overread.evidence.appearance import describe
@@ -16,15 +13,15 @@ from overread.films.description import announce_reading, describe_films, describ
 from overread.films.film_set import FilmSet
 from overread.films.masks import MaskSource
 from overread.runfolder.folder import RunFolder
-from overread.runfolder.jobs import run_call, stages
 from overread.runfolder.results import Panel, Results
 from overread.runfolder.tables import replace_tables
+from overread.study.sources import Sources
 from overread.study.spec import Spec
 
 
-def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
+def run_check(spec: Spec, sources: Sources, folder: RunFolder) -> None:
     """The caller holds the folder."""
-    listing, store = list_films(data, spec.data), folder.store()
+    listing, store = sources.listing(spec.data), folder.store()
     require_true_classes(listing, spec.data.positive)
     listing, pixels_file = decoded(store, listing, spec.framing, spec.data.skip_unreadable)
     drop_other_pixels(store, [pixels_file])
@@ -41,13 +38,14 @@ def run_check(spec: Spec, data: Path, folder: RunFolder) -> None:
     splits = {name: part for name in (*SPLITS, "") if len(part := films[(table["split"] == name).to_numpy()])}
     masks = MaskSource(listing, None, spec.framing).masks(sample_of(films), store)
     described = describe(store, masks.region(spec.probe.region)) if masks else None
-    for call in (call for calls in stages(filter(None, [described])) for call in calls):
-        run_call(call)
+    if described:
+        described.ensure()
+    panels = class_panel(listing, films, pictures) | odd_panel(listing, films, pictures)
     results = Results(
         kind="check",
         checks=check_data(listing, described),
         data=describe_films(listing, splits),
-        gallery={name: Panel(rows=rows) for name, rows in odd_panel(films, pictures).items()},
+        gallery={name: Panel(rows=rows) for name, rows in panels.items()},
         settings=spec.model_dump(include={"data"}),
         software=describe_software(),
     )

@@ -4,11 +4,11 @@ import shlex
 
 from overread.evidence.classifier import Classifier
 from overread.evidence.exam import Exam
-from overread.models.catalogue import has_stages
-from overread.runfolder.results import CandidateResults
+from overread.runfolder.results import StudyResults
 from overread.study.inputs import Inputs
 from overread.study.reproductions import paper_of
 from overread.study.spec import Table, as_assignments
+from overread.verdict.next_step import RETRAIN, next_step
 
 CAPS = ("validation_films", "test_films")
 
@@ -17,21 +17,35 @@ def repeat_command(inputs: Inputs) -> str:
     return _command(inputs, inputs.spec.changes)
 
 
-def next_commands(
-    inputs: Inputs, exam: Exam, leader: str | None, results: list[CandidateResults]
-) -> dict[str, str]:
-    """How to train the leading recipe on all the films, if it had fewer, and how to try swap training."""
-    spec = inputs.spec
-    commands: dict[str, str] = {}
-    if inputs.folder.kind == "audit":
-        return commands
+def with_next_steps(results: StudyResults, inputs: Inputs, exam: Exam) -> StudyResults:
+    advice, step, kind = results.recommendation, next_step(results), inputs.folder.kind
+    changes = {"next_step": step}
     for each in exam.candidates:
-        if each.name == leader and len(each.first.origin.films or ()) < len(inputs.films.train):
-            commands["command"] = _full_training_command(inputs, each.first)
-    cheating = any(each.findings["shortcut"].cause == "outside" for each in results)
-    if cheating and all(map(has_stages, spec.arch)) and "swap" not in spec.remedy:
-        commands["remedy_command"] = _command(inputs, spec.changes | {"remedy": [*spec.remedy, "swap"]})
-    return commands
+        had_fewer = len(each.first.origin.films or ()) < len(inputs.films.train)
+        if kind == "study" and each.name == advice.leader and had_fewer:
+            changes["command"] = _full_training_command(inputs, each.first)
+    if step == RETRAIN:
+        changes["remedy_command"] = changes["next_command"] = _training_command(inputs)
+    elif advice.candidate:
+        model = (
+            ["MODEL", "FILMS", "--audit", "DIR", *inputs.sources.own_code]
+            if kind == "audit"
+            else ["DIR", "FILMS"]
+        )
+        changes["next_command"] = shlex.join(["overread", "predict", *model, "--out", "predictions"])
+    return results.model_copy(update={"recommendation": advice.model_copy(update=changes)})
+
+
+def _training_command(inputs: Inputs) -> str:
+    """`overread train` on the same films, read in the same way."""
+    changes = inputs.spec.changes
+    data = {
+        key: value
+        for key, value in changes.get("data", {}).items()
+        if key not in ("image_size", "held_out", *CAPS)
+    }
+    kept = {"data": data, "external": changes.get("external", {}), "operating": changes.get("operating", {})}
+    return _with_settings(["train", "DATA", "--out", "trained"], inputs, kept)
 
 
 def _full_training_command(inputs: Inputs, model: Classifier) -> str:
@@ -57,18 +71,24 @@ def _full_training_command(inputs: Inputs, model: Classifier) -> str:
 def _command(inputs: Inputs, changes: Table) -> str:
     spec = inputs.spec
     if inputs.folder.kind == "audit":
-        words = ["audit", "CHECKPOINTS", "--data", "DATA", "--out", "DIR"]
+        words = ["audit", "CHECKPOINTS", "--data", "DATA", "--out", "DIR", *inputs.sources.own_code]
+    elif inputs.folder.kind == "train":
+        words = ["train", "DATA", "--out", "DIR"]
     elif paper := paper_of(spec):
         words = ["reproduce", paper, "DATA", "--out", "DIR", "--preset", spec.preset.split("-")[-1]]
     else:
         words = ["study", "DATA", "--out", "DIR", "--preset", spec.preset]
+    return _with_settings(words, inputs, changes)
+
+
+def _with_settings(start: list[str], inputs: Inputs, changes: Table) -> str:
+    words = ["overread", *start]
     if inputs.sources.masks:
         words += ["--masks", "MASKS"]
     if inputs.sources.external:
         words += ["--external", "EXTERNAL"]
-    words += inputs.sources.own_code
-    flags = ("arch", "seeds", "depth", "remedy") if words[0] == "study" else ("arch", "seeds")
+    flags = ("arch", "seeds", "depth", "remedy") if start[0] == "study" else ("arch", "seeds")
     for assignment in as_assignments(changes):
         key, _, value = assignment.partition("=")
         words += [f"--{key}", value] if key in flags else ["--set", assignment]
-    return shlex.join(["overread", *words])
+    return shlex.join(words)

@@ -1,13 +1,19 @@
 """The time and disk that unfinished tasks will take, from a few timed passes on this machine."""
 
+import functools
 import time
+import timeit
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from overread.devices import mixed_precision
+from overread.evidence.exam import Exam
 from overread.evidence.reading import SharedTrunk
 from overread.explain.prepare import batch_size_for
+from overread.films.masks import find_lungs
+from overread.lungs.segment import segment_lungs
 from overread.models.inference import inference_copy
 from overread.runfolder.jobs import Task, stages
 from overread.study.fit.cohorts import Cohort
@@ -15,6 +21,10 @@ from overread.study.fit.train import train
 from overread.study.fit.views import Views
 
 TRAINING_STEP, PENALISED_STEP = 3.5, 8  # in forward passes of the same links
+# Work that runs no model is counted in yardsticks. An edit is of a film of 224 pixels.
+EDIT, AUGMENTING, SCRAMBLING = 0.5, 0.3, 1.5
+DECODING, DECODING_A_MEGAPIXEL = 0.3, 1.5
+FINISHING, FINISHING_A_CANDIDATE, MEASURING_A_FILM = 600, 300, 0.1
 
 
 @dataclass
@@ -24,7 +34,7 @@ class Cost:
     disk_bytes: float = 0
 
 
-def estimate_cost(tasks: list[Task], device: torch.device) -> Cost:
+def estimate_cost(tasks: list[Task], device: torch.device, side: int) -> Cost:
     """It assumes that no run stops early, and counts a half-trained run whole."""
     cost, scratch = Cost(), 0.0
     timings: dict[str, list[float]] = {}
@@ -38,12 +48,18 @@ def estimate_cost(tasks: list[Task], device: torch.device) -> Cost:
     for call in (call for calls in stages(tasks) for call in calls):
         firsts, task = [getattr(each.arguments[0], "model", each.arguments[0]) for each in call], call[0]
         cost.disk_bytes += sum(each.disk for each in call)
+        cost.seconds += _yardstick() * EDIT * task.edits * (side / 224) ** 2
+        if task.job is find_lungs and task.arguments[1].files is None:
+            cost.seconds += _yardstick() * len(task.arguments[0])
         if task.job is train:
             _, films, validation, masks, seed, _ = task.arguments
             cohort = Cohort(
                 firsts, Views(firsts[0], films, validation, masks, seed, device), task.store.scratch_bytes
             )
             links = timed(firsts[0].blueprint.arch, cohort.chain, firsts[0].blueprint.example())
+            if firsts[0].recipe.bfloat16:
+                with mixed_precision(device, on_cpu=True):
+                    links = _seconds_per_film(cohort.chain, firsts[0].blueprint.example().to(device))
             cost.runs_to_train += len(call)
             cost.seconds += _training_seconds(cohort, links)
             cost.disk_bytes += (
@@ -73,10 +89,17 @@ def _views(cohort: Cohort) -> list[int]:
 def _training_seconds(cohort: Cohort, links: list[float]) -> float:
     views, films, checks = _views(cohort), len(cohort.views.training), len(cohort.views.validation)
     made = len(set(views)) + sum(view >= cohort.views_kept for view in views[len(set(views)) :])
+    per_pixel = _yardstick() * (cohort.runs[0].blueprint.image_size / 224) ** 2
     seconds = sum(links[: max(cohort.banked.values())]) * (made * films + checks)
+    if any(cohort.banked.values()):
+        seconds += AUGMENTING * per_pixel * made * films
     for run, cut in cohort.banked.items():
         step = PENALISED_STEP if run.remedy.penalised else TRAINING_STEP
-        seconds += sum(links[cut:]) * run.recipe.epochs * (step * films + checks)
+        shown = run.recipe.steps * run.recipe.batch_size if run.recipe.steps else run.recipe.epochs * films
+        shown *= 2 if run.remedy.paired else 1
+        seconds += sum(links[cut:]) * (step * shown + run.recipe.epochs * checks)
+        if not cut:
+            seconds += (SCRAMBLING if run.remedy.paired else AUGMENTING) * per_pixel * shown
     return seconds
 
 
@@ -97,3 +120,26 @@ def _seconds_per_film(chain: nn.Sequential, example: Tensor) -> list[float]:
         inputs.sum().item()  # waits for a GPU
         seconds.append((time.perf_counter() - start) / len(inputs))
     return seconds
+
+
+def finishing_seconds(exam: Exam) -> float:
+    """For the checks on the data, the intervals, the pictures and the report."""
+    per_film = len(exam.films) * sum(len(each.repeats) for each in exam.candidates)
+    return _yardstick() * (
+        FINISHING + FINISHING_A_CANDIDATE * len(exam.candidates) + MEASURING_A_FILM * per_film
+    )
+
+
+def decoding_seconds(tasks: list[Task]) -> float:
+    """Only a dry run has any left."""
+    tables = [task.arguments[0].table.reindex(columns=["width", "height"]).astype(float) for task in tasks]
+    return _yardstick() * sum(
+        DECODING * len(each) + DECODING_A_MEGAPIXEL * each.prod(axis=1).sum() / 1e6 for each in tables
+    )
+
+
+@functools.cache
+def _yardstick() -> float:
+    """The seconds that this machine's processor takes to find one film's lungs."""
+    films = torch.rand(16, 1, 128, 128, generator=torch.Generator().manual_seed(0))
+    return min(timeit.repeat(lambda: segment_lungs(films), number=1, repeat=3)) / len(films)

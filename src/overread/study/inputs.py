@@ -1,20 +1,20 @@
 """A command's films, from their sources to the exam that its candidates sit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
 from overread.checks.pixels import sample_of
 from overread.data.framing import Framing
 from overread.data.metadata import shareable
-from overread.data.sources import list_films
+from overread.data.splits import TINY_VALIDATION
 from overread.errors import InputError
 from overread.evidence.appearance import describe
 from overread.evidence.classifier import Candidate
 from overread.evidence.exam import Exam
 from overread.evidence.explainers import BASELINE_FILMS, explainer_named
+from overread.evidence.settings import OperatingSettings
 from overread.films.decoding import decoded, decoding, is_decoded
 from overread.films.external import external_films, list_external
 from overread.films.film_set import FilmSet
@@ -25,17 +25,10 @@ from overread.models.weights import Provenance
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import Task
 from overread.study.fit.first_release import record_pixels
+from overread.study.sources import Sources
 from overread.study.spec import Spec
 
 STYLE_FILMS = 200  # of each class of the training films
-
-
-@dataclass(frozen=True)
-class Sources:
-    data: Path
-    masks: Path | None = None
-    external: Path | None = None
-    own_code: tuple[str, ...] = ()  # the flags that ran some, with placeholders for their values
 
 
 class Inputs:
@@ -58,8 +51,9 @@ class Inputs:
         self.spec, self.sources, self.folder, self.seen = spec, sources, folder, seen
         self.framing = framing or spec.framing
         self.store = folder.store(spec.bank_gigabytes * 1e9)
-        self.listed = list_films(sources.data, spec.data)
+        self.listed = sources.listing(spec.data)
         self.films = arrange(self.listed, spec.data, seen=seen)
+        _require_operating_point(spec.operating, self.films)
         self.listed_external = sources.external and list_external(
             sources.external, spec.external, self.films.classes
         )
@@ -68,11 +62,13 @@ class Inputs:
         self.masks.require_any(self.films.test, "test")
 
     @property
+    def undecoded(self) -> list[Task]:
+        listings = [self.listed, self.listed_external] if self.listed_external else [self.listed]
+        return [task for each in listings if not (task := decoding(self.store, each, self.framing)).done]
+
+    @property
     def decoding_bytes(self) -> float:
-        tasks = [
-            decoding(self.store, each, self.framing) for each in (self.listed, self.listed_external) if each
-        ]
-        return sum(task.disk for task in tasks if not task.done)
+        return sum(task.disk for task in self.undecoded)
 
     def decode(self, dry_run: bool = False) -> None:
         """Finds unreadable films and copies, which move the split. A dry run uses only what is stored."""
@@ -83,6 +79,7 @@ class Inputs:
         if not dry_run or is_decoded(self.store, self.listed, self.framing, spec.data.skip_unreadable):
             readable, pixels_file = decoded(self.store, self.listed, self.framing, spec.data.skip_unreadable)
             self.films = arrange(readable, spec.data, pixels_file, self.seen)
+            _require_operating_point(spec.operating, self.films)
 
     def exam(self, candidates: list[Candidate], learned: FilmSet, dry_run: bool = False) -> Exam:
         """`learned` holds the training films that the candidates saw, or may have."""
@@ -103,9 +100,11 @@ class Inputs:
                 validation=films.validation,
                 references=references.without_patients(),
                 metadata=shareable(tested.listing.table).loc[tested.test.table.index],
+                listing=tested.source,
                 framing=self.framing,
                 probe=spec.probe,
                 explain=spec.explain,
+                operating=spec.operating,
                 seed=spec.data.seed,
             )
 
@@ -142,3 +141,13 @@ class Inputs:
         # The test films are described anyway, and an audit may have no others.
         masks = self.region_in(test if drawn.table.index.isin(test.table.index).all() else drawn)
         return describe(self.store, masks) if masks else None
+
+
+def _require_operating_point(operating: OperatingSettings, films: Films) -> None:
+    if operating != OperatingSettings() and len(films.classes) > 2:
+        raise InputError("--threshold, --sensitivity and --prevalence need two classes. Leave them out.")
+    if operating.sensitivity and not len(films.validation):
+        raise InputError(
+            f"--sensitivity chooses a threshold on a validation split, with {TINY_VALIDATION} films of each "
+            "class. Add one, or give --threshold."
+        )

@@ -17,7 +17,6 @@ from overread.explain.prepare import Prepared
 from overread.films.description import describe_software
 from overread.models.foreign import Foreign
 from overread.models.inference import frozen_copy
-from overread.models.weights import weights_digest
 from overread.progress import say
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.results import FindingRow, Overview
@@ -25,16 +24,10 @@ from overread.study.auditing import plan_audit
 from overread.study.given.feeding import feeding_of
 from overread.study.given.heads import output_named
 from overread.study.given.model import GivenModel
-from overread.study.inputs import Sources
 from overread.study.runner import examine
-from overread.study.spec import Spec, Table, load_spec, merge
+from overread.study.sources import Sources
+from overread.study.spec import Spec, Table, labels_of, load_spec, merge
 from overread.verdict.gate import failures, unsettled
-
-
-def labels_of(finding: str | None) -> list[str]:
-    """Those of --finding, if it asks for several."""
-    labels = [each.strip() for each in (finding or "").split(",")]
-    return labels if len(labels) > 1 or labels[0].casefold() == "all" else []
 
 
 class Remembering:
@@ -84,7 +77,7 @@ def audit_findings(
         arch=given.known.arch or type(given.model).__name__,
         channels=len(feeding_of(given, spec, transform).mean),
     )
-    digest = weights_digest(given.model) + repr(given.model)
+    digest = given.digest
     once = replace(
         given, model=Foreign(Remembering(given.model, choose_device(spec.device)), digest), known=known
     )

@@ -1,109 +1,54 @@
 """One examination, from its tasks to its results. A study and an audit both end here."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from overread.checks import accuracy, data, lung_focus, twins
-from overread.checks.judging import Grounds
 from overread.checks.table import CHECKS
 from overread.data.own_framing import Oblong
-from overread.devices import CPU
-from overread.evidence.classifier import Candidate, Classifier, history_of
+from overread.evidence.appearance import PROFILED, profile_of
 from overread.evidence.exam import Exam
 from overread.evidence.pictures import Gallery
-from overread.files import remove
-from overread.films.decoding import drop_other_pixels
-from overread.films.description import announce_reading, describe_films, describe_software, film_rows
-from overread.films.film_set import FilmSet
-from overread.measures.classification import areas
-from overread.progress import say, track
-from overread.runfolder.jobs import Task, run_call, stages
+from overread.films.description import describe_films, describe_software, film_rows
+from overread.runfolder.profiles import Profile
 from overread.runfolder.results import (
-    CandidateResults,
     ExternalData,
-    History,
     MasksUsed,
     Panel,
     Rules,
-    RunResults,
     StudyData,
     StudyResults,
 )
 from overread.runfolder.tables import replace_tables
 from overread.study.blinding import blinded_cases
-from overread.study.cluster import Cluster
-from overread.study.commands import next_commands, repeat_command
-from overread.study.cost import estimate_cost
-from overread.study.inputs import Inputs
+from overread.study.commands import repeat_command, with_next_steps
+from overread.study.plan import Plan
 from overread.study.reproductions import paper_of
+from overread.study.turns import take_turns
 from overread.verdict.advice import recommend
 from overread.verdict.comparisons import ALPHA, FEWEST_SEEDS, MARGINS, compare
-
-
-@dataclass(frozen=True)
-class Plan:
-    inputs: Inputs
-    exam: Exam
-    trained: FilmSet  # the training films that this command learns from
-    cluster: Cluster | None = None
-    doubt: tuple[str, str] | None = None  # as in `Grounds`
-    caveat: str = ""
-    expected: dict[str, float] | None = None  # how well the owner's predictions were matched
-
-    @property
-    def tasks(self) -> list[Task]:
-        asked = [
-            task for check in CHECKS for each in self.exam.candidates for task in check.tasks(self.exam, each)
-        ]
-        masks = [exam.masks.task for exam in (self.exam, self.exam.external) if exam and exam.masks]
-        return list(filter(None, [*masks, self.inputs.described, *asked]))
-
-
-def announce(plan: Plan) -> None:
-    """Says what was read, and what the work will cost. It refuses work that the disk has no room for."""
-    films, models = plan.inputs.films, plan.exam.models
-    cost = estimate_cost(plan.tasks, CPU if plan.cluster else models[0].device)
-    disk = cost.disk_bytes + plan.inputs.decoding_bytes
-    plan.inputs.folder.require_room(disk)
-    announce_reading(films.listing, films.classes)
-    say(
-        f"Using {len(plan.trained):,} to train, {len(films.validation):,} to validate and "
-        f"{len(films.test):,} to test."
-    )
-    runs = {part.origin.job for model in models for part in model.parts if part.task}
-    work = f"{cost.runs_to_train} of {len(runs)} runs to train" if runs else f"{len(models)} to audit"
-    minutes, device = max(1, round(cost.seconds / 60)), models[0].device.type
-    duration = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.0f} hours"
-    where = f"on Ray ({device}). This machine's CPU alone would take" if plan.cluster else f"on {device}:"
-    say(f"{work} {where} about {duration} and {disk / 1e9:.1f} GB of disk.")
 
 
 def examine(plan: Plan, synthetic: bool = False) -> StudyResults:
     """Runs every task, measures, judges, and writes all but the results themselves."""
     inputs, exam, spec = plan.inputs, plan.exam, plan.inputs.spec
-    _run_tasks(plan)
-    candidates = [
-        examine_one(exam, each, _grounds(plan, each)) for each in track(exam.candidates, "Measuring")
-    ]
+    data_checks, candidates = take_turns(plan)
     trains = len(plan.trained) > 0
-    data_checks = data.check_data(
-        inputs.films.source, inputs.described, trains, spec.data.odd_films == "drop"
-    )
     rules = {check.key: check.rule for check in CHECKS if check.rule}
     # A study compares recipes, which takes several seeds. An audit compares these very models.
     improving = {each.name for each in candidates if each.still_improving}
     comparisons = compare(_replicates(exam), improving, exam.patients, FEWEST_SEEDS if trains else 1)
     advice = recommend({each.name: each.findings for each in candidates}, rules, comparisons, data_checks)
+    if inputs.folder.kind == "train" and advice.candidate:
+        advice = advice.model_copy(update={"verdict": "recommended"})
 
     gallery = Gallery(exam, inputs.listed.chest_films)
     panels = {name: rows for check in CHECKS for name, rows in check.panels(gallery, candidates).items()}
-    panels |= data.odd_panel(inputs.films.set_of(inputs.films.source.table), gallery)
+    panels |= data.odd_panel(inputs.films.source, inputs.films.set_of(inputs.films.source.table), gallery)
     results = StudyResults(
         kind=str(inputs.folder.kind),
         checks=data_checks,
-        recommendation=advice.model_copy(update=next_commands(inputs, exam, advice.leader, candidates)),
+        recommendation=advice,
         rules=Rules(findings=rules, margins=MARGINS, alpha=ALPHA),
         candidates=candidates,
         comparisons=comparisons,
@@ -116,6 +61,7 @@ def examine(plan: Plan, synthetic: bool = False) -> StudyResults:
         software=describe_software(exam.models[0].device.type),
         gallery={name: Panel(rows=rows) for name, rows in panels.items() if rows},
         blinded=blinded_cases(gallery, inputs.folder),
+        profiles=_profiles(plan),
         synthetic=synthetic,
         reproduces=paper_of(spec),
         expected=plan.expected,
@@ -127,76 +73,18 @@ def examine(plan: Plan, synthetic: bool = False) -> StudyResults:
     replace_tables(
         inputs.folder.tables, tables | _film_tables(plan) | data.listed_faults(inputs.films.source.table)
     )
-    return results
+    return with_next_steps(results, inputs, exam)
 
 
-def _run_tasks(plan: Plan) -> None:
-    """The calls of one stage are independent of one another."""
-    exams = {"test": plan.exam} | ({"external": plan.exam.external} if plan.exam.external else {})
-    store, pending = plan.exam.store, stages(plan.tasks)
-    drop_other_pixels(store, [exam.films.pixels_file for exam in exams.values()])
-    # An interrupted cohort leaves its banks under the name of a run, which may since have finished.
-    for folder in set(store.scratch.glob("banks/*")) - {
-        store.scratch / "banks" / call[0].key for calls in pending for call in calls
-    }:
-        remove(folder)
-    for name, exam in exams.items():
-        if exam.masks and exam.masks.task.ensure() and (faults := exam.masks.fault_counts):
-            causes = ", ".join(f"{count:,} {fault}" for fault, count in faults.items())
-            say(
-                f"{sum(faults.values()):,} of {len(exam.films):,} {name} films have no usable mask: {causes}."
-            )
-    for calls in pending:
-        job = calls[0][0].job
-        if plan.cluster and not job.local:
-            plan.cluster.run(calls)
-        else:
-            for call in track(calls, f"Running the {job.name} jobs"):
-                run_call(call)
-        if calls[0][0].passes:
-            say(f"Finished the {job.name} jobs.")
-
-
-def examine_one(exam: Exam, candidate: Candidate, grounds: Grounds) -> CandidateResults:
-    """Every check's summary of a candidate, and then every check's finding. Their tasks must have run."""
-    origin, blueprint = candidate.first.origin, candidate.first.blueprint
-    runs = {model: _describe_run(exam, model) for model in candidate.models}
-    measured = CandidateResults(
-        name=candidate.name,
-        arch=blueprint.arch,
-        depth=origin.depth,
-        remedy=origin.remedy,
-        recipe=origin.recipe.model_dump() | {"films": len(origin.films or ())},
-        preprocessing=blueprint.model_dump(include={"mean", "std"}),
-        seeds=len(candidate.repeats),
-        still_improving=any(runs[model].still_improving for model in candidate.repeats),
-        runs=list(runs.values()),
-        **{name: value for check in CHECKS for name, value in check.measure(exam, candidate)},
-    )
-    findings = {check.key: check.judge(measured, grounds) for check in CHECKS if check.judge}
-    return measured.model_copy(update={"findings": findings})
-
-
-def _describe_run(exam: Exam, model: Classifier) -> RunResults:
-    logits, labels = exam.logits(model), exam.films.labels
-    return RunResults(
-        **dict(history_of(model.task) if model.task else History()),
-        name=model.name,
-        seed=model.origin.seed,
-        order=model.origin.order,
-        dropout=model.blueprint.dropout,
-        job=model.origin.job,
-        accuracy=(logits.argmax(axis=1) == labels).mean(),
-        auc=areas(logits, labels, np.ones((1, len(labels))))[0, 0],
-    )
-
-
-def _grounds(plan: Plan, candidate: Candidate) -> Grounds:
-    exam, doubt = plan.exam, plan.doubt
-    if (exam.films.table["posture"] != "").any():
-        doubt = "Some test films are odd.", "Leave data.odd_films at drop."
-    usable = exam.masks.usable_share if exam.masks else 1
-    return Grounds(exam.films.rarest_patients, usable, doubt, plan.caveat)
+def _profiles(plan: Plan) -> dict[str, Profile]:
+    """The own films are those that the models learned from, as far as they are at hand."""
+    films, external = plan.inputs.films, plan.exam.external
+    sets = {"own": films.train if len(films.train) else films.test, "external": external and external.films}
+    return {
+        name: profile_of(each.sample(PROFILED, 0, balanced=False).pixels)
+        for name, each in sets.items()
+        if each and films.source.chest_films
+    }
 
 
 def _replicates(exam: Exam) -> dict[str, dict[str, np.ndarray]]:

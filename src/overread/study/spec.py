@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, Validati
 
 from overread.data.framing import Framing
 from overread.errors import InputError
-from overread.evidence.settings import ExplainSettings, ProbeSettings
+from overread.evidence.settings import ExplainSettings, OperatingSettings, ProbeSettings
 from overread.films.settings import DataSettings, ExternalSettings
 from overread.settings import Distinct, Listed, Settings
 from overread.text import read_text
@@ -48,12 +48,14 @@ class Spec(Settings):
     remedy: Annotated[list[str], Distinct, Field(min_length=1)] = ["none"]  # noqa: RUF012
     seeds: Annotated[int, Field(ge=1, le=100)] = 3
     seeds_for: dict[str, PositiveInt] = Field(default_factory=dict)  # by architecture or depth
+    first_seed_only: bool = False  # whether that run alone is judged, and the others are only its twins
     vary: Annotated[list[Variation], Distinct, Field(min_length=1)] = ["retrain"]  # noqa: RUF012
     dropout_rates: Annotated[list[DropoutRate], Distinct] = [0.1, 0.25, 0.5]  # noqa: RUF012
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     bank_gigabytes: PositiveFloat = 20
     data: DataSettings = DataSettings()
     external: ExternalSettings = ExternalSettings()
+    operating: OperatingSettings = OperatingSettings()
     probe: ProbeSettings = ProbeSettings()
     explain: ExplainSettings = ExplainSettings()
     model: ModelSettings = ModelSettings()
@@ -66,13 +68,12 @@ class Spec(Settings):
             self.data.image_size, self.model.resize, self.model.keep_aspect, self.model.interpolation
         )
 
-    def recipe(self, arch: str, depth: str | int) -> Recipe:
-        """A number of stages trains as `partial` does, and an architecture's table has the last word."""
-        general = {key: value for key, value in self.training.items() if not isinstance(value, dict)}
-        tables = [
-            self.training.get(name, {}) for name in ("partial" if isinstance(depth, int) else depth, arch)
-        ]
-        return Recipe(**general | tables[0] | tables[1])
+    def recipe(self, arch: str, depth: str | int, remedy: str = "") -> Recipe:
+        """A number of stages trains as `partial` does. A remedy's table has the last word."""
+        settings = {key: value for key, value in self.training.items() if not isinstance(value, dict)}
+        for name in ("partial" if isinstance(depth, int) else depth, arch, remedy):
+            settings |= self.training.get(name, {})
+        return Recipe(**settings)
 
 
 def load_spec(preset: str | None = None, config: Path | None = None, flags: Table | None = None) -> Spec:
@@ -85,12 +86,20 @@ def load_spec(preset: str | None = None, config: Path | None = None, flags: Tabl
         )
     except ValidationError as error:
         raise InputError(_describe(error)) from None
+    if spec.operating.threshold and spec.operating.sensitivity:
+        raise InputError("A sensitivity sets the threshold, so give --threshold or --sensitivity, not both.")
     if unknown := set(changes.get("seeds_for", {})) - {*spec.arch, *map(str, spec.depth)}:
         raise InputError(f"seeds_for.{min(unknown)} names none of this study's depths or architectures.")
     for name, table in {"": {}, **spec.training}.items():
         if isinstance(table, dict):
             _check_recipe(spec, name)
     return spec
+
+
+def labels_of(finding: str | None) -> list[str]:
+    """Those of --finding, if it asks for several."""
+    labels = [each.strip() for each in (finding or "").split(",")]
+    return labels if len(labels) > 1 or labels[0].casefold() == "all" else []
 
 
 def parse_assignments(assignments: list[str]) -> Table:
@@ -166,8 +175,10 @@ def _overlay(base: Table, over: Table) -> Table:
 
 
 def _check_recipe(spec: Spec, name: str) -> None:
-    if name in spec.changes.get("training", {}) and name not in (*DEPTH_NAMES, *spec.arch):
-        raise InputError(f"[training.{name}] names neither a depth nor one of this study's architectures.")
+    if name in spec.changes.get("training", {}) and name not in (*DEPTH_NAMES, *spec.arch, *spec.remedy):
+        raise InputError(
+            f"[training.{name}] names no depth, nor any of this study's architectures or remedies."
+        )
     try:
         spec.recipe(name, "")
     except ValidationError as error:

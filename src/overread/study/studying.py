@@ -1,4 +1,4 @@
-"""`overread study`: an examination that first makes its models."""
+"""`overread study` and `overread train`: an examination that first makes its models."""
 
 import torch
 
@@ -10,9 +10,12 @@ from overread.runfolder.weights import publish_weights
 from overread.study.cluster import Cluster
 from overread.study.fit.classifiers import trained_candidates
 from overread.study.fit.grid import grid_of
-from overread.study.inputs import Inputs, Sources
+from overread.study.handover import handed_over
+from overread.study.inputs import Inputs
+from overread.study.plan import Plan, announce
 from overread.study.reproductions import require_comparable
-from overread.study.runner import Plan, announce, examine
+from overread.study.runner import examine
+from overread.study.sources import Sources
 from overread.study.spec import ModelSettings, Spec
 
 
@@ -26,6 +29,10 @@ def plan_study(
         )
     inputs = Inputs(spec, sources, folder)
     grid = grid_of(spec, inputs.films.classes)
+    if folder.kind == "train" and len(grid) > 1:
+        raise InputError(
+            "`overread train` makes one model. To compare several recipes, use `overread study`."
+        )
     require_comparable(spec, inputs.films.classes, inputs.masks.exists)
     if any(each.repeats[0].remedy.needs_masks for each in grid):
         inputs.masks.require_any(inputs.films.train, "training")
@@ -42,7 +49,13 @@ def plan_study(
 
 
 def run_study(plan: Plan, synthetic: bool = False) -> None:
-    results = examine(plan, synthetic)
-    weights = {model.name: model.task.folder / WEIGHTS for model in plan.exam.models if model.task}
-    publish_weights(plan.inputs.folder.weights, weights)
-    plan.inputs.folder.write_results(results)
+    results, folder = examine(plan, synthetic), plan.inputs.folder
+    weights = {
+        folder.weights / f"{model.name}.safetensors": model.task.folder / WEIGHTS
+        for model in plan.exam.models
+        if model.task
+    }
+    if chosen := handed_over(results, plan.exam):
+        weights[folder.model] = chosen
+    publish_weights(folder, weights)
+    folder.write_results(results)

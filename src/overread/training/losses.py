@@ -15,6 +15,18 @@ from overread.models.hyper import HyperBatchEnsemble
 
 ADP_ENTROPY, ADP_DIVERSITY, ADP_JITTER = 2.0, 0.5, 1e-6
 BOUNDS_ENTROPY = 1e-3
+SMOOTHING, AGREEMENT, AGREEMENT_BY = 0.05, 0.1, 0.25  # the last is the part of training that it grows over
+
+
+def paired_loss(logits: Tensor, labels: Tensor, weight: Tensor | None, progress: float) -> Tensor:
+    """CE + λ·(the gap between the log-odds of a film's two drawings)².
+
+    Random edits alone only dilute a cue. The second term leaves nothing to gain from what remains of it.
+    """
+    first, second = logits.chunk(2)
+    gaps = 2 * (first - second).var(dim=1)  # for two classes, the squared gap in log-odds
+    fit = F.cross_entropy(logits, labels.repeat(2), weight, label_smoothing=SMOOTHING)
+    return fit + AGREEMENT * min(1, progress / AGREEMENT_BY) * gaps.mean()
 
 
 def member_cross_entropy(member_logits: Tensor, labels: Tensor, weight: Tensor | None) -> Tensor:

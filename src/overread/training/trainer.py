@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -28,8 +29,13 @@ from overread.streams import stream
 from overread.training import losses
 from overread.training.activations import watching
 from overread.training.recipe import Recipe
+from overread.training.schedule import batches_in, learning_rates
 
-STEP_DECAY = 0.7
+OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adadelta": partial(torch.optim.Adadelta, foreach=True),
+}
 BOUNDS_EVERY, BOUNDS_RATE = 3, 1e-3
 BALANCING_BATCHES = 4
 SECONDS_AT_RISK = 300  # of a long epoch, between checkpoints
@@ -40,17 +46,14 @@ IMPROVING = 0.01  # a fall in validation loss, as a share, that means training h
 class Examples:
     """Labelled inputs. `fetch` takes positions and returns a batch on the labels' device.
 
-    With `masks`, fetched likewise, training penalises input gradients outside them.
+    With `masks`, fetched likewise, training penalises input gradients outside them. If `paired`, the batch
+    holds the films twice over, drawn in two ways that must get the same logits.
     """
 
     fetch: Callable[[np.ndarray], Tensor]
     labels: Tensor
     masks: Callable[[np.ndarray], Tensor] | None = None
-
-
-def batches_of(order: np.ndarray, size: int) -> list[np.ndarray]:
-    """A lone last film joins the batch before it, as BatchNorm cannot train on one."""
-    return np.split(order, range(size, len(order) - 1, size))
+    paired: bool = False
 
 
 class Trainer:
@@ -75,9 +78,7 @@ class Trainer:
         apart = set(map(id, heads + bounds))
         groups = [{"params": [p for p in model.parameters() if id(p) not in apart]}, {"params": heads}]
         self.optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.Adam(groups, weight_decay=recipe.weight_decay, fused=True)
-            if recipe.optimiser == "adam"
-            else torch.optim.Adadelta(groups, weight_decay=recipe.weight_decay, foreach=True)
+            OPTIMISERS[recipe.optimiser](groups, weight_decay=recipe.weight_decay)
         ]
         if bounds:
             self.optimisers.append(torch.optim.Adam(bounds, BOUNDS_RATE))
@@ -88,7 +89,9 @@ class Trainer:
 
     @property
     def best_epoch(self) -> int:
-        """Counted from 1."""
+        """Counted from 1. With a budget in steps it is the last, as validation would favour a shortcut."""
+        if self.recipe.steps:
+            return self.epochs_done
         return int(np.argmin(self.validation_loss)) + 1
 
     @property
@@ -98,6 +101,8 @@ class Trainer:
 
     @property
     def still_improving(self) -> bool:
+        if self.recipe.steps:
+            return False
         return self.validation_loss[-1] < (1 - IMPROVING) * min(self.validation_loss[:-1], default=math.inf)
 
     def run_epoch(
@@ -109,13 +114,12 @@ class Trainer:
     ) -> None:
         """The next epoch, or the rest of it. `checkpoint` is called now and then, to save `state`."""
         epoch, recipe = self.epochs_done, self.recipe
-        self._set_learning_rates(epoch)
         weight = None
-        if recipe.class_weighting:
+        if recipe.class_weighting and not recipe.steps:
             counts = training.labels.bincount()
             weight = counts.sum() / (len(counts) * counts)
-        order = stream("order", self.order, epoch).permutation(len(training.labels))
-        batches, device = batches_of(order, recipe.batch_size), training.labels.device
+        device = training.labels.device
+        batches = batches_in(epoch, recipe, training.labels.cpu().numpy(), stream("order", self.order, epoch))
         steps, left = self.steps, batches[len(self.steps) :]
         # On a CPU the fetching would only compete with the training, and MPS aborts under two threads.
         fetched = read_ahead(training.fetch, left) if device.type == "cuda" else map(training.fetch, left)
@@ -130,8 +134,11 @@ class Trainer:
                     saved = time.monotonic()
                 if training.masks and epoch == 0 and len(steps) == len(batches) // 2:
                     self._balance_penalty(training, batches[-BALANCING_BATCHES:], weight)
-                with mixed_precision(device):
-                    loss = self._loss(training, rows, inputs, weight)
+                progress = (epoch + (len(steps) + 1) / len(batches)) / recipe.epochs
+                body, head = self.optimisers[0].param_groups
+                body["lr"], head["lr"] = learning_rates(recipe, epoch, progress)
+                with mixed_precision(device, bool(recipe.bfloat16)):
+                    loss = self._loss(training, rows, inputs, weight, progress)
                 _descend(self.optimisers[0], loss)
                 steps.append(loss.detach())  # reading it now would stall a GPU
                 if isinstance(self.model, HyperBatchEnsemble) and len(steps) % BOUNDS_EVERY == 0:
@@ -185,16 +192,6 @@ class Trainer:
                 )
                 optimiser.state[parameter][name] = moment
 
-    def _set_learning_rates(self, epoch: int) -> None:
-        recipe = self.recipe
-        factor = {
-            "cosine": (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2,
-            "step": STEP_DECAY**epoch,
-            "constant": 1.0,
-        }[recipe.schedule]
-        body, head = self.optimisers[0].param_groups
-        body["lr"], head["lr"] = factor * recipe.learning_rate, factor * recipe.head_learning_rate
-
     def _move_bounds(self, model: HyperBatchEnsemble, validation: Examples) -> None:
         rows = torch.randperm(len(validation.labels))[: self.recipe.batch_size].numpy()
         _descend(
@@ -202,11 +199,15 @@ class Trainer:
         )
         model.clamp_bounds()
 
-    def _loss(self, training: Examples, rows: np.ndarray, inputs: Tensor, weight: Tensor | None) -> Tensor:
+    def _loss(
+        self, training: Examples, rows: np.ndarray, inputs: Tensor, weight: Tensor | None, progress: float
+    ) -> Tensor:
         if self.penalty_weight > 0:
             fit, penalty = self._fit_and_penalty(training, rows, inputs, weight)
             return fit + self.penalty_weight * penalty
         model, labels = self.model, training.labels[rows]
+        if training.paired:
+            return losses.paired_loss(model(inputs).float(), labels, weight, progress)
         if isinstance(model, AdpEnsemble):
             return losses.adp_loss(model.member_logits(inputs), labels, weight)
         if isinstance(model, HyperBatchEnsemble):

@@ -67,7 +67,9 @@ def _ranked(
         left = [name for name in left if name not in beaten]
     failures = {name: sum(each.status == "fail" for each in findings[name].values()) for name in left}
     fewest = [name for name in left if failures[name] == min(failures.values())]
-    if fewest != left and all(each.outcome == "no real difference" for each in _among(comparisons, left)):
+    if fewest != left and all(
+        each.outcome in ("no real difference", "not settled") for each in _among(comparisons, left)
+    ):
         reasons.append(f"Failing more findings: {_listed([name for name in left if name not in fewest])}.")
         left = fewest
 
@@ -81,13 +83,16 @@ def _ranked(
             widest[each.measure] = max(widest.get(each.measure, 0), each.difference.high)
         measures = " or ".join(SPOKEN[measure] for measure in widest)
         gaps = " or ".join(f"{gap:.3f} in {SPOKEN[measure]}" for measure, gap in widest.items())
-        reasons.append(f"No real difference in {measures} shows between {listed}.")
-        reasons.append(f"A gap of up to {gaps} could be hidden by chance.")
+        reasons.append(
+            f"There is no real difference in {measures} between {listed}. Any gap is under {gaps}."
+        )
         return "no real difference" if len(left) == len(findings) else "recommended", left[0], left
     if "too few seeds" in outcomes:
         reasons.append(
             f"With fewer than {FEWEST_SEEDS} seeds, a difference cannot be told from luck. Raise --seeds."
         )
+    if "not settled" in outcomes:
+        reasons.append("Chance could be hiding a real difference. More seeds or test patients would show it.")
     if "undefined" in outcomes:
         reasons.append("A measure is undefined for some candidates, so they cannot be compared.")
     choice = next(name for name in left if not any((name, other) in trails for other in left))

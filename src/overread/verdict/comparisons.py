@@ -37,7 +37,7 @@ def compare(
             elif np.isnan(p):
                 outcome = "undefined"
             elif p >= ALPHA or difference.value < margin:
-                outcome = "no real difference"
+                outcome = "no real difference" if difference.high < margin else "not settled"
             elif measure != "lung_share" and lower in improving:
                 outcome = "lower one still improving"
             comparisons.append(

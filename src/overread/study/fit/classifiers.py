@@ -19,7 +19,7 @@ from overread.runfolder.jobs import Store
 from overread.settings import count_of
 from overread.study.fit.first_release import as_released
 from overread.study.fit.grid import Recipes, Run
-from overread.study.fit.train import correct_prior, join_members, train
+from overread.study.fit.train import calibrate, correct_prior, join_members, train
 
 
 def trained_candidates(
@@ -54,11 +54,12 @@ def trained_candidates(
             )
         else:
             made = task = as_released(train(store, run, training, validation, masks, seed, device.type))
-            learned = (
-                np.ones(len(films.classes)) if run.recipe.class_weighting else training.per_class.clip(1)
-            )
+            balanced = run.recipe.class_weighting or run.recipe.steps or run.remedy.paired
+            learned = np.ones(len(films.classes)) if balanced else training.per_class.clip(1)
             offsets = prior_offsets(learned, films.train.per_class)
-            if offsets.any() and run.blueprint.arch != "svm":  # whose scores are votes
+            if run.remedy.paired:  # its loss holds its logits back
+                task = calibrate(store, made, offsets)
+            elif offsets.any() and run.blueprint.arch != "svm":  # whose scores are votes
                 task = correct_prior(store, made, offsets)
         origin = Origin(
             made.key,

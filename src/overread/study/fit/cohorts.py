@@ -19,8 +19,7 @@ class Cohort:
         self.runs, self.views, self.budget = runs, views, budget
         self.chain = as_chain(build_model(runs[0].blueprint, runs[0].seed).to(views.device))
         self.cuts = {run: frozen_links(self.chain, run.depth) for run in runs}
-        # A penalty needs gradients at the image, which a bank cannot give.
-        self.banked = {run: 0 if run.remedy.penalised else cut for run, cut in self.cuts.items()}
+        self.banked = {run: cut if run.remedy.can_bank else 0 for run, cut in self.cuts.items()}
 
     @cached_property
     def trunk(self) -> Trunk:

@@ -48,7 +48,7 @@ def as_released(task: Task) -> Task:
         "streams": [seed, run.seed, run.order],
     }
     inputs |= {
-        "recipe": run.recipe.model_dump(exclude={"films"}),
+        "recipe": run.recipe.fingerprint,
         "training": films.split_hash,
         "validation": validation.split_hash,
     }

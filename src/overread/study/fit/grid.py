@@ -33,9 +33,9 @@ class Run:
 
     @property
     def fingerprint(self) -> list[object]:
-        """All but its name, and its cap on the films, which a job is given."""
-        recipe, remedy = self.recipe.model_dump(exclude={"films"}), [self.remedy.name, self.remedy.version]
-        return [self.blueprint, self.start, self.depth, recipe, self.seed, self.order, remedy]
+        """All but its name."""
+        remedy = [self.remedy.name, self.remedy.version]
+        return [self.blueprint, self.start, self.depth, self.recipe, self.seed, self.order, remedy]
 
     @property
     def cohort(self) -> object:
@@ -84,7 +84,7 @@ def grid_of(spec: Spec, classes: tuple[str, ...]) -> list[Recipes]:
 
 
 def _recipes(spec: Spec, classes: tuple[str, ...], arch: str, depth: Depth, remedy: Remedy) -> Recipes:
-    base = spec.recipe(arch, depth)
+    base = spec.recipe(arch, depth, remedy.name)
     plain = f"{arch}-{f'last{depth}' if isinstance(depth, int) else depth}" if has_stages(arch) else arch
 
     def name(remedy: Remedy) -> str:
@@ -118,4 +118,4 @@ def _recipes(spec: Spec, classes: tuple[str, ...], arch: str, depth: Depth, reme
     chosen: dict[str, list[Run]] = {kind: runs for kind, runs in twins.items() if kind in spec.vary and runs}
     # Dropout rates are not seeds, so no figure is averaged over them.
     repeats = next((runs for kind, runs in chosen.items() if kind != "dropout"), [run()])
-    return Recipes(name(remedy), repeats, chosen)
+    return Recipes(name(remedy), repeats[:1] if spec.first_seed_only else repeats, chosen)

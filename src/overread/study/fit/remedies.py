@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
+from overread.edits.objects import without_objects
+from overread.edits.scrambling import in_any_frame, in_any_style, with_objects
 from overread.edits.swap import with_surroundings
 from overread.films.film_set import FilmSet
 from overread.models.catalogue import CONSENSUS_MEMBERS
@@ -26,7 +28,13 @@ class Remedy:
     # Changes some training films' images before they are augmented. Each film has a key for its draws.
     edit: Callable[["Views", FilmSet, Tensor, list[str]], Tensor] | None = None
     penalised: bool = False  # whether the input's gradient outside the lungs joins the loss
+    paired: bool = False  # whether each film is edited twice at every step, in place of augmentation
     members: int = 0  # plain runs whose logits it averages
+
+    @property
+    def can_bank(self) -> bool:
+        """A bank gives no gradients at the image, and holds one view of a film for a whole epoch."""
+        return not (self.penalised or self.paired)
 
 
 def amid_others(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
@@ -37,12 +45,20 @@ def amid_others(views: "Views", films: FilmSet, images: Tensor, keys: list[str])
     return with_surroundings(images, views.lungs(films), donors.images(views.device), views.lungs(donors))
 
 
+def drawn_anew(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
+    """Each film's lungs, with other objects over them, in other surroundings, framing and style."""
+    draws = [stream("scrambling", key) for key in keys]
+    images = amid_others(views, films, without_objects(images, views.lungs(films)), keys).cpu()
+    return in_any_style(in_any_frame(with_objects(images, draws), draws), draws).to(views.device)
+
+
 NO_REMEDY = Remedy("none")
 REMEDIES = {
     each.name: each
     for each in (
         NO_REMEDY,
         Remedy("swap", needs_masks=True, edit=amid_others),
+        Remedy("robust", needs_masks=True, edit=drawn_anew, paired=True),
         Remedy("rrr", needs_masks=True, penalised=True),
         Remedy("consensus", members=CONSENSUS_MEMBERS),
     )

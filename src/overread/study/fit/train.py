@@ -16,10 +16,11 @@ from overread.evidence.classifier import HISTORY, VALIDATION, WEIGHTS, history_o
 from overread.files import atomically, flush, remove
 from overread.films.film_set import FilmSet
 from overread.films.masks import FEWEST_USABLE, Masks
+from overread.measures.operating import balanced_calibration
 from overread.models.catalogue import build_model
 from overread.models.ensembles import AdpEnsemble, Consensus, VotingEnsemble
 from overread.models.hyper import HyperBatchEnsemble
-from overread.models.prior import add_to_logits
+from overread.models.prior import add_to_logits, rescale_logits
 from overread.models.stages import as_chain
 from overread.models.svm import RbfSvm
 from overread.models.weights import load_model, save_model, save_tensors
@@ -86,6 +87,8 @@ def _save_checkpoint(trainer: Trainer, checkpoint: Path) -> None:
 
 def _start(cohort: Cohort, run: Run, checkpoint: Path) -> tuple[nn.Module, Trainer]:
     model = build_model(run.blueprint, run.seed).to(cohort.views.device)
+    if run.remedy.paired:  # a random head would pull each twin its own way
+        rescale_logits(model, 0)
     chain = as_chain(model)
     tail = chain[cohort.cuts[run] :] if len(chain) > 1 else model
     tail.to(memory_format=torch.channels_last)
@@ -115,10 +118,8 @@ def _finish(task: Task, model: nn.Module, trainer: Trainer) -> None:
             history,
         )
     checkpoint_of(task).unlink(missing_ok=True)
-    say(
-        f"Trained {run.name}: validation loss {min(trainer.validation_loss):.3f} at epoch "
-        f"{trainer.best_epoch}."
-    )
+    loss = trainer.validation_loss[trainer.best_epoch - 1]
+    say(f"Trained {run.name}: validation loss {loss:.3f} at epoch {trainer.best_epoch}.")
 
 
 def _fit_svm(views: Views, task: Task) -> None:
@@ -141,6 +142,18 @@ def correct_prior(out: Path, trained: Task, offsets: np.ndarray) -> None:
         stored["logits"] = predict(
             model, Views(run, films, validation, None, 0, CPU).examples(validation, None), 64
         )
+    _store(out, run, model, (films, validation), stored, history_of(trained))
+
+
+@job("calibrate", version=1)
+def calibrate(out: Path, trained: Task, offsets: np.ndarray) -> None:
+    """A trained run again, calibrated on the validation films, and with these added to its logits."""
+    run, films, validation, *_ = trained.arguments
+    model, stored = load_model(trained.folder / WEIGHTS)[0], load_file(trained.folder / VALIDATION)
+    scale, shifts = balanced_calibration(stored["logits"].numpy(), validation.labels)
+    rescale_logits(model, scale)
+    add_to_logits(model, shifts + offsets)
+    stored["logits"] = scale * stored["logits"] + stored["logits"].new_tensor(shifts + offsets)
     _store(out, run, model, (films, validation), stored, history_of(trained))
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from overread.edits.swap import widened
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
+from overread.streams import stream_seed
 from overread.study.fit.grid import Run
 from overread.training.augment import augment
 from overread.training.trainer import Examples
@@ -38,6 +39,10 @@ class Views:
             geometry = self.run.recipe.augmentation.model_copy(update={"jitter": 0})
             return augment(widened(self.lungs(films[rows])), self._keys(films[rows], view), geometry)
 
+        if self.run.remedy.paired and view is not None:
+            return Examples(
+                lambda rows: self._twice(films[rows], view), films.targets(self.device), paired=True
+            )
         penalised = self.run.remedy.penalised and view is not None
         return Examples(
             lambda rows: self.inputs(films[rows], view),
@@ -50,6 +55,13 @@ class Views:
         assert self.masks
         masks = torch.from_numpy(self.masks.usable(films)).to(self.device)
         return masks | ~masks.any(dim=(1, 2), keepdim=True)
+
+    def _twice(self, films: FilmSet, view: int) -> Tensor:
+        """A film can come up many times in an epoch, so its draws depend on its batch too."""
+        assert self.run.remedy.edit
+        batch, both = stream_seed(*self._keys(films, view)), films[np.tile(np.arange(len(films)), 2)]
+        keys = [f"{batch}/{place}" for place in range(len(both))]
+        return self.run.blueprint.normalise(self.run.remedy.edit(self, both, both.images(self.device), keys))
 
     def _keys(self, films: FilmSet, view: int | None) -> list[str]:
         return [f"{self.seed}/{digest}/{view}" for digest in films.table["digest"]]

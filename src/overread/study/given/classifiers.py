@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from overread.data.classes import class_key
 from overread.data.framing import Framing
 from overread.data.grey import UnreadableError
 from overread.errors import InputError
@@ -79,9 +80,11 @@ def as_classifier(
         outputs = model(inputs[:8]).half().numpy()
     mark = fingerprint([weights_digest(model), repr(model), blueprint, outputs])
     origin = Origin(job=f"given-{mark}", remedy=given.provenance.remedy)
-    return Classifier(
-        given.name, mark, blueprint, device, partial(deepcopy, model), partial(deepcopy, model), origin
-    )
+    copy, threshold = partial(deepcopy, model), None
+    if given.card and given.card.threshold:
+        same_positive = class_key(given.card.classes[1], classes) == classes[1].casefold()
+        threshold = given.card.threshold if same_positive else 1 - given.card.threshold
+    return Classifier(given.name, mark, blueprint, device, copy, copy, origin, threshold=threshold)
 
 
 def in_place(models: list[Classifier], films: Films) -> list[Classifier]:

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -29,7 +29,7 @@ from overread.study.given.feeding import USUAL, Feeding
 EXPECTED_FILMS = 200
 PROBABILITY_NAMES = ("probability", "prob", "score", "prediction", "p")
 CONSTANT = 0.02  # in probability
-CLEARLY_BETTER = 0.1  # in AUC
+CLEARLY_BETTER, PLAINLY_RIGHT = 0.1, 0.95  # in AUC
 SATURATED = 2e-7  # what single precision loses of a probability near 1
 PREPROCESSING = (
     "Check --size, --resize, --keep-aspect, --mean, --std and --classes against the training script."
@@ -51,18 +51,25 @@ def _under_usual_scalings(
             yield f"{name} (--mean {mean} --std {std})", _logits(replace(model, blueprint=blueprint), images)
 
 
-def require_likely_feeding(model: Classifier, feeding: Feeding, trial: TrialFilms) -> None:
+def require_likely_feeding(
+    model: Classifier, feeding: Feeding, trial: TrialFilms, more_films: Callable[[], TrialFilms]
+) -> None:
     """Stops if the outputs hardly vary, or if another scaling than an assumed one is clearly better."""
-    own, films = _logits(model, trial.images), Resampling(np.arange(len(trial.labels)))
+    own = _logits(model, trial.images)
+    is_doubted = (
+        feeding.scaling_assumed
+        and areas(np.nan_to_num(own), trial.labels, np.ones((1, len(own))))[0, 0] < PLAINLY_RIGHT
+    )
+    if is_doubted:
+        trial = more_films()
+        own = _logits(model, trial.images)
+    films = Resampling(np.arange(len(trial.labels)))
 
     def auc(logits: np.ndarray) -> np.ndarray:
         return areas(np.nan_to_num(logits), trial.labels, films.weights)[0][None]
 
-    others = (
-        _under_usual_scalings(model, feeding, trial.images)
-        if feeding.scaling_assumed and auc(own)[0, 0] < 1 - CLEARLY_BETTER
-        else []
-    )
+    could_gain = is_doubted and auc(own)[0, 0] < 1 - CLEARLY_BETTER
+    others = _under_usual_scalings(model, feeding, trial.images) if could_gain else []
     for name, logits in sorted(others, key=lambda each: -auc(each[1])[0, 0])[:1]:
         if (gain := films.difference(auc(logits), auc(own))).value > CLEARLY_BETTER and gain.low > 0:
             raise InputError(

@@ -1,6 +1,7 @@
 """A user's model, and what it says of itself."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import Literal
@@ -9,7 +10,9 @@ from torch import nn
 
 from overread.data.own_framing import Transform
 from overread.errors import InputError
-from overread.models.weights import Provenance
+from overread.models.weights import Provenance, weights_digest
+from overread.runfolder.cards import Card
+from overread.runfolder.jobs import fingerprint
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ class GivenModel:
     model: nn.Module
     known: Known = field(default_factory=Known)
     provenance: Provenance = field(default_factory=Provenance)
+    card: Card | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return fingerprint([weights_digest(self.model), repr(self.model)])
 
 
 def imported(module: str, extra: str, what: str) -> ModuleType:

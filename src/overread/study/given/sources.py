@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -16,9 +16,11 @@ from torch import nn
 from overread.data.headers import file_digest
 from overread.errors import InputError
 from overread.models.checkpoints import holds_objects, load_checkpoint
-from overread.models.weights import is_study_weights, load_model, provenance_of
+from overread.models.weights import card_in, is_study_weights, load_model, provenance_of
+from overread.runfolder.cards import Card, known_card
 from overread.study.given import graph_files, keras_files, libraries
 from overread.study.given.model import GivenModel, Known
+from overread.study.sources import Model, as_list
 from overread.study.spec import Spec
 
 BUILDING = "from mine import Net; net = Net(); net.load_state_dict(torch.load(path)); return net"
@@ -73,6 +75,7 @@ def _study_weights(path: Path, spec: Spec) -> GivenModel:
         model,
         replace(known, outputs="logits", head="choice", sure=True, fixed=True),
         provenance_of(path),
+        known_card(Card.model_validate_json(card), path) if (card := card_in(path)) else None,
     )
 
 
@@ -172,6 +175,28 @@ def load_given(
             f"{path} seems to be {source.what}, but it does not load: {str(error)[:300]}\n"
             f"If it needs code of yours, {_loader_advice(source.loading)}"
         ) from error
+
+
+def load_models(
+    models: Model | Sequence[Model] | Mapping[str, Model],
+    spec: Spec,
+    loader: Callable[[str], Any] | str | None,
+    trust_code: bool,
+) -> list[GivenModel]:
+    own_loader = named_function(loader) if isinstance(loader, str) else loader
+
+    def load(model: Model) -> GivenModel:
+        if isinstance(model, str | os.PathLike):
+            return load_given(Path(model), spec, own_loader, trust_code)
+        return libraries.of_object("model", model)
+
+    if isinstance(models, Mapping):
+        given = [replace(load(each), name=name) for name, each in models.items()]
+    else:
+        given = [load(each) for each in as_list(models)]
+    if not given:
+        raise InputError("Give at least one model.")
+    return given
 
 
 def _unknown(path: Path) -> str:

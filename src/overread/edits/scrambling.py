@@ -1,0 +1,94 @@
+"""Drawing square grey films [N, 1, S, S] anew at random, in every way that says nothing of disease.
+
+Each film has a generator of its own, so what becomes of it does not depend on its batch.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from overread.edits.handling import reencoded
+from overread.edits.swap import blend
+
+Draws = Sequence[np.random.Generator]
+REFERENCE_SIDE = 128  # lengths in pixels are for films of this side
+
+
+def _uniform(draws: Draws, low: float, high: float, chance: float = 1) -> Tensor:
+    """[N, 1, 1, 1]. A film gets 0 in place of its draw, unless the chance falls on it."""
+    values = [each.uniform(low, high) * (each.random() < chance) for each in draws]
+    return torch.tensor(values, dtype=torch.float32).view(-1, 1, 1, 1)
+
+
+def with_objects(films: Tensor, draws: Draws) -> Tensor:
+    """Half of the films get bright, sharp strokes, rings and dots, as tubes, leads and clips leave."""
+    side, stamps = films.shape[-1], []
+    for each in draws:
+        stamp = Image.new("L", (2 * side, 2 * side))
+        pen = ImageDraw.Draw(stamp)
+        for _ in range(each.integers(1, 5) if each.random() < 0.5 else 0):
+            centre, grey = each.uniform(0.15, 0.85, 2) * stamp.width, int(each.uniform(110, 255))
+            width = max(1, round(each.uniform(0.008, 0.022) * stamp.width))
+            reach = np.exp(each.uniform(np.log(0.02), np.log(0.5))) * stamp.width
+            if each.random() < 0.5:
+                points = centre + each.uniform(-reach, reach, (each.integers(2, 5), 2))
+                pen.line(points.flatten().tolist(), grey, width, joint="curve")
+            else:
+                radius = each.uniform(0.012, 0.045) * stamp.width
+                pen.circle(centre.tolist(), radius, grey if each.random() < 0.5 else None, grey, width)
+        stamps.append(np.asarray(stamp.reduce(2)))
+    return blend(torch.ones_like(films), films, torch.from_numpy(np.stack(stamps))[:, None] / 255)
+
+
+def in_any_frame(films: Tensor, draws: Draws) -> Tensor:
+    """A window of 0.65 to 1.15 of the side, stretched, shifted, turned and perhaps mirrored."""
+    window, aspect = _uniform(draws, 0.65, 1.15), _uniform(draws, -0.13, 0.13).exp()
+    wide, tall = window * aspect * _uniform(draws, -1, 1).sign(), window / aspect
+    angle = _uniform(draws, -10, 10).deg2rad()
+    across, down = _uniform(draws, -0.12, 0.12), _uniform(draws, -0.16, 0.16)
+    terms = [wide * angle.cos(), -tall * angle.sin(), across, wide * angle.sin(), tall * angle.cos(), down]
+    grid = F.affine_grid(torch.cat(terms, dim=1).view(-1, 2, 3), list(films.shape), align_corners=False)
+    return F.grid_sample(films, grid, "bicubic", "border", align_corners=False).clamp(0, 1)
+
+
+def in_any_style(films: Tensor, draws: Draws) -> Tensor:
+    """Another tone, shading, sharpness, grain and compression."""
+    films = films ** _uniform(draws, -0.7, 0.7).exp() * _shading(films, draws)
+    films = _refocused(films, draws) + _stripes(films, draws)
+    noise = np.stack([each.standard_normal(films.shape[1:], np.float32) for each in draws])
+    films = (films + _uniform(draws, 0, 0.045, chance=0.6) * torch.from_numpy(noise)).clamp(0, 1)
+    for row, each in enumerate(draws):
+        if each.random() < 0.25:
+            films[row] = reencoded(films[row, None], int(each.integers(15, 75)))[0]
+    return films
+
+
+def _shading(films: Tensor, draws: Draws) -> Tensor:
+    across = torch.linspace(-1, 1, films.shape[-1])
+    down = across[:, None]
+    tilt = _uniform(draws, -0.3, 0.3, chance=0.6) * across + _uniform(draws, -0.2, 0.2, chance=0.6) * down
+    return (1 + tilt + _uniform(draws, -0.45, 0.3, chance=0.6) * (across**2 + down**2)).clamp_min(0.1)
+
+
+def _refocused(films: Tensor, draws: Draws) -> Tensor:
+    """Detail finer than a drawn scale is weakened or strengthened."""
+    spread = _uniform(draws, 0.5, 1.6) * films.shape[-1] / REFERENCE_SIDE
+    reach = round(3 * films.shape[-1] / REFERENCE_SIDE)
+    kernels = (-(torch.arange(-reach, reach + 1) ** 2) / (2 * spread**2)).softmax(dim=-1)
+    soft = F.pad(films, [reach] * 4, "reflect").transpose(0, 1)  # films as channels, for a kernel each
+    for kernel in (kernels, kernels.mT):
+        soft = F.conv2d(soft, kernel, groups=len(films))
+    gain = _uniform(draws, -1.5, 1.5, chance=0.85).clamp_min(-1)
+    return films + gain * (films - soft.transpose(0, 1))
+
+
+def _stripes(films: Tensor, draws: Draws) -> Tensor:
+    """Fine lines across or down, as an anti-scatter grid leaves."""
+    places = torch.arange(films.shape[-1])
+    places = torch.where(_uniform(draws, 0, 1) < 0.5, places, places[:, None])
+    waves = torch.sin(_uniform(draws, 0.8, np.pi) * places + _uniform(draws, 0, 2 * np.pi))
+    return _uniform(draws, 0, 0.035, chance=0.4) * waves

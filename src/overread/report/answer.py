@@ -1,0 +1,133 @@
+"""The first screen, for someone who will read nothing else: in the report and in the terminal alike."""
+
+import numpy as np
+
+from overread.measures.intervals import Estimate
+from overread.report.wording import number, span
+from overread.runfolder.results import ANSWERS, CandidateResults, Cell, Finding, Results, Rule, StudyResults
+from overread.runfolder.summaries import Accuracy, Residuals
+
+
+def tally(measured: Accuracy, classes: list[str]) -> str:
+    """How many films it gets right and wrong, at its threshold if it has one. Seeds are averaged."""
+    point = measured.operating_point
+    counts = np.mean(point.confusion if point and point.confusion else measured.confusion, axis=0)
+    films, right = counts.sum(axis=1).round().astype(int), counts.diagonal().round().astype(int)
+    if len(classes) > 2:
+        worst = (right / films).argmin()
+        return (
+            f"It names the right class for {right.sum():,} of {films.sum():,} films. It does worst on "
+            f"{classes[worst]}, where it misses {films[worst] - right[worst]:,} of {films[worst]:,}."
+        )
+    cleared, found = measured.recall.values()
+    if point and point.confusion:
+        cleared, found = point.specificity, point.sensitivity
+    missed, flagged = _errors(found), _errors(cleared)
+    return (
+        f"Of {films[1]:,} films with {classes[1]}, it finds {right[1]:,} and misses {films[1] - right[1]:,} "
+        f"({missed}). Of {films[0]:,} without, it wrongly flags {films[0] - right[0]:,} ({flagged})."
+    )
+
+
+def _errors(right: Estimate) -> str:
+    value, low, high = (number(1 - each, ".0%") for each in (right.value, right.high, right.low))
+    return f"{value}; likely {low} to {high}"
+
+
+def in_use(measured: Accuracy) -> str:
+    if not (there := measured.at_prevalence):
+        return ""
+    return (
+        f"Where {there.prevalence * 100:g}% of films have it, {number(there.ppv.value, '.0%')} of its flags "
+        f"would be right (likely {span(there.ppv, '.0%')}), and {number(there.npv.value, '.1%')} of its "
+        "all-clears."
+    )
+
+
+def reliance(candidate: CandidateResults) -> str:
+    finding = candidate.findings["shortcut"]
+    if finding.status == "pass":
+        return (
+            "No shortcut was found. Its score hardly moves with what lies around the lungs, how a film was "
+            "made or framed, or clips and wires. A faint cue within the lungs cannot be ruled out."
+        )
+    if finding.status == "fail":
+        share = number(abs(finding.estimate.value), ".0%")
+        return f"{finding.note} The largest shortcut explains about {share} of the gap in its scores."
+    return f"{ANSWERS[finding.status]}. {finding.note}".strip()
+
+
+def picture(results: StudyResults, candidate: CandidateResults) -> Cell | None:
+    """Of the shortcut that it has, or else of where it looks on a typical film."""
+
+    def cells(panel: str, title: str = "") -> list[Cell]:
+        rows = results.gallery[panel].rows if panel in results.gallery else []
+        return [
+            cell for row in rows if row.title.casefold().startswith(title.casefold()) for cell in row.cells
+        ]
+
+    cause = candidate.findings["shortcut"].cause
+    regions = [cell for cell in cells("regions") if cell["caption"].startswith(f"{candidate.name}: ")]
+    if cause == "outside" and regions:
+        return regions[0] | {"caption": "Orange marks the places outside the lungs that its score follows."}
+    if cause and (edit := cells("edits", cause)):
+        return edit[-1] | {
+            "caption": "This change leaves the disease alone, yet moves its score. Orange is made brighter."
+        }
+    typical = cells("grad_cam", f"Typical {results.data.classes[-1]}:")
+    if maps := [cell for cell in typical if cell["caption"].startswith(f"{candidate.name} finds")]:
+        return maps[0] | {
+            "caption": f"Yellow is where it looks on a typical film of {results.data.classes[-1]}."
+        }
+    return None
+
+
+def warnings(results: StudyResults, candidate: CandidateResults) -> list[str]:
+    """Whatever else failed, or decides the verdict and is not settled."""
+    judged = [
+        (results.rules.findings[key], each) for key, each in candidate.findings.items() if key != "shortcut"
+    ]
+    judged += [(results.checks.rules[key], each) for key, each in results.checks.findings.items()]
+    judged.sort(key=lambda each: each[0].decides == "never")
+    found = [
+        in_words(rule, each) for rule, each in judged if each.status == "fail" or rule.is_unsettled(each)
+    ]
+    accuracy = candidate.findings["discrimination"]
+    if accuracy.status == "pass" and accuracy.note:
+        found.append(accuracy.note)
+    return found
+
+
+def in_words(rule: Rule, finding: Finding) -> str:
+    return f"{rule.question} {ANSWERS[finding.status]}. {finding.note}".strip()
+
+
+def after_check(results: Results) -> tuple[str, str | None]:
+    """The next step for the data, and its command."""
+    open_questions = [(results.checks.rules[key], each) for key, each in results.checks.findings.items()]
+    if blocking := [each for rule, each in open_questions if rule.rules_out(each) or rule.is_unsettled(each)]:
+        return " ".join(
+            ["Mend the data first.", *filter(None, (each.to_settle or each.note for each in blocking))]
+        ), None
+    return (
+        "Nothing here stops you from training a model, whose audit will show whether it takes a shortcut.",
+        "overread train DATA --out trained",
+    )
+
+
+def about_maps(results: StudyResults) -> str:
+    residuals = [
+        found
+        for candidate in results.candidates
+        for method, quality in candidate.quality.items()
+        if isinstance(found := quality.get("relative_residual"), Residuals) and method != "gradient_shap"
+    ]
+    made, withheld = sum(each.made for each in residuals), sum(each.withheld for each in residuals)
+    if not made:
+        return "Not tested. A map shows where a model looks, and only an edit tests what it relies on."
+    if not withheld:
+        return f"Yes. All {made:,} maps add up to the change in the model's score, to within 5%."
+    return (
+        f"Those that are shown do. Of {made:,} maps, {withheld:,} missed the change in the model's score by "
+        "over 5%, and were withheld."
+    )

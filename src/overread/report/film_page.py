@@ -1,0 +1,22 @@
+"""A page for one scored film, at its own size and with nothing hidden."""
+
+from pathlib import Path
+
+import numpy as np
+
+from overread.files import atomically
+from overread.report.markup import templates
+from overread.report.pictures import as_jpeg, as_webp, heat_colours
+
+
+def write_film_page(
+    path: Path, film: np.ndarray, heat: np.ndarray, window: tuple[float, ...], **facts: object
+) -> None:
+    """`window` is the part of the film that the model was given, and so that the map covers."""
+    images = {
+        "film": as_jpeg(film, quality=95),
+        "overlay": as_webp(heat_colours(heat)) if heat.any() else None,
+    }
+    page = templates().get_template("film.html").render(**images, window=window, width=film.shape[1], **facts)
+    with atomically(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")

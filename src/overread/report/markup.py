@@ -1,0 +1,47 @@
+"""The templates, and the filters that they share."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import count
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from overread import __version__
+from overread.report import wording
+from overread.runfolder.results import ANSWERS, method_name
+
+
+def templates(**helpers: object) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("overread.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": wording.number, "span": wording.span, "p_value": wording.p_value}
+    environment.filters |= {"breakable": breakable, "labelled": labelled}
+    environment.tests["nan"] = math.isnan
+    environment.globals |= {"method_name": method_name, "answers": ANSWERS, "version": __version__, **helpers}
+    return environment
+
+
+def breakable(name: str) -> Markup:
+    """A long name may wrap after an underscore or a dot, as after a hyphen, and so not within a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_./])(?=[^\W\d])", name))
+
+
+def labelled(rows: Markup, headers: Sequence[str]) -> Markup:
+    """Each cell with its column's header, which a narrow screen shows in place of the table's head."""
+
+    def label_row(row: re.Match[str]) -> str:
+        columns = count()
+        return re.sub(
+            r"<t[dh]\b",
+            lambda cell: f'{cell.group()} data-label="{escape(headers[next(columns)])}"',
+            row.group(),
+        )
+
+    return Markup(re.sub(r"<tr\b.*?</tr>", label_row, str(rows), flags=re.DOTALL))

@@ -1,0 +1,192 @@
+"""`overread predict`: a model's calls on new films, and a reason for each film that gets none."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import logit, softmax
+
+from overread.arrays import chunks
+from overread.data.classes import number_classes
+from overread.data.dicom import is_dicom
+from overread.data.dicom_tags import dicom_facts
+from overread.data.framing import Framing, in_8_bits
+from overread.data.grey import UnreadableError, is_nearly_flat
+from overread.data.images import read_as_stored
+from overread.data.metadata import KEPT_VIEWS, projection_of
+from overread.data.own_framing import Transform
+from overread.data.pixels import MAX_THREADS
+from overread.devices import choose_device
+from overread.errors import InputError
+from overread.evidence.appearance import profile_of
+from overread.evidence.classifier import Classifier
+from overread.evidence.explainers import GradCam, Occlusion, Subject, refusal_of
+from overread.evidence.reading import Reader
+from overread.measures import duplicates
+from overread.measures.classification import calls
+from overread.progress import track
+from overread.runfolder.cards import Card, read_cards
+from overread.runfolder.profiles import FEWEST_FILMS
+from overread.screening.glance import glance
+from overread.study.given.classifiers import TrialFilms, as_classifier
+from overread.study.given.feeding import Feeding, feeding_of
+from overread.study.given.model import GivenModel
+from overread.study.spec import Spec, load_spec, merge
+
+FILMS_AT_ONCE, TRIAL_FILMS, PROFILED = 96, 8, 48
+THUMBNAIL = Framing(duplicates.SIDE)  # as an audit looks at them
+
+
+@dataclass(frozen=True)
+class Batch:
+    problems: list[str]  # for each file; "" for one that can be scored
+    pixels: np.ndarray  # of those that can, as the model takes them
+
+
+class Predictor:
+    """A given model, fed and read as its card says. `audit` is a folder that holds that card."""
+
+    def __init__(
+        self, given: GivenModel, spec: Spec, transform: Transform | None, audit: Path | None
+    ) -> None:
+        self.given, self.spec, self.card = given, spec, given.card
+        if audit:
+            self.card = _audited(given, audit, transform is not None)
+            self.spec = load_spec("audit", flags=merge(self.card.feeding, spec.changes))
+        self.feeding: Feeding = feeding_of(given, self.spec, transform)
+        self.classes = _classes_of(given, self.spec, self.card)
+        self.threshold = self.spec.operating.threshold or (self.card and self.card.threshold)
+        if self.threshold and len(self.classes) > 2:
+            raise InputError("--threshold needs a model of two classes. Leave it out.")
+        self.model: Classifier | None = None
+        self.sample: list[np.ndarray] = []  # of the films scored, spread over all of them
+
+    def predict(self, paths: Sequence[Path]) -> pd.DataFrame:
+        problems, logits, reader = [], [np.empty((0, len(self.classes)), np.float32)], None
+        stride, scored = max(1, len(paths) // PROFILED), 0
+        for batch in self._batches(paths):
+            problems += batch.problems
+            if len(batch.pixels):
+                images = torch.from_numpy(batch.pixels)[:, None] / 255
+                self.model = self.model or self._classifier(images[:TRIAL_FILMS])
+                reader = reader or Reader([self.model])
+                logits.append(reader.logits(images)[self.model].numpy())
+                self.sample += list(batch.pixels[-scored % stride :: stride].copy())
+                scored += len(images)
+        return self._table(paths, problems, np.concatenate(logits))
+
+    def warnings(self) -> list[str]:
+        """About the model, and about the films that it has scored."""
+        found = []
+        if self.feeding.assumed and not self.card:
+            found.append(f"It was assumed that the model takes {', with '.join(self.feeding.assumed)}.")
+        if not self.threshold and len(self.classes) == 2:
+            found.append(
+                "The model came with no threshold, so calls are made at 0.5. Give --threshold or --audit."
+            )
+        if not self.card:
+            found.append("Nothing says that this model was audited, or what its training films look like.")
+        elif self.card.objections:
+            found.append(" ".join(["This model did not pass its audit.", *self.card.objections]))
+        if self.card and self.card.profile and len(self.sample) >= FEWEST_FILMS:
+            differences = profile_of(np.stack(self.sample)).differences_from(self.card.profile)
+            if words := [each.words for each in differences if each.notable]:
+                found.append(
+                    "These films differ from those that the model learned from: they are "
+                    f"{', and '.join(words)}. Its measured accuracy may not hold for them. Audit it on "
+                    "labelled films from this source."
+                )
+        return found
+
+    def maps(self, films: list[tuple[Path, str]]) -> Iterator[tuple[np.ndarray, np.ndarray, str]]:
+        """For each file and its call: the whole film, a map of the evidence for that call, and the method."""
+        assert self.model
+        blueprint, references = self.model.blueprint, torch.from_numpy(np.stack(self.sample))[:, None] / 255
+        subject = Subject(self.model.network(), blueprint, references)
+        explain = Occlusion() if refusal_of(GradCam(), subject) else GradCam()
+        for path, call in track(films, "Explaining"):
+            film = in_8_bits(read_as_stored(path))
+            inputs = blueprint.normalise(torch.tensor(self.feeding.framing.film(film))[None, None] / 255)
+            yield (
+                film,
+                explain(subject, inputs, torch.tensor([self.classes.index(call)])).values[0].numpy(),
+                explain.name,
+            )
+
+    def _classifier(self, images: torch.Tensor) -> Classifier:
+        trial = TrialFilms(images, np.zeros(len(images)))
+        return as_classifier(
+            self.given, self.feeding, trial, self.spec, self.classes, choose_device(self.spec.device)
+        )
+
+    def _batches(self, paths: Sequence[Path]) -> Iterator[Batch]:
+        with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
+            for part in track(chunks(len(paths), FILMS_AT_ONCE), "Scoring films"):
+                films = list(pool.map(self._read, paths[part]))
+                problems = [each if isinstance(each, str) else "" for each in films]
+                read = {place: each for place, each in enumerate(films) if not isinstance(each, str)}
+                if read and self.spec.data.odd_films == "drop":
+                    postures, _ = glance(np.stack([thumbnail for _, thumbnail in read.values()]))
+                    for place, posture in zip(read, postures.tolist(), strict=True):
+                        problems[place] = posture
+                yield Batch(
+                    problems, np.array([film for place, (film, _) in read.items() if not problems[place]])
+                )
+
+    def _read(self, path: Path) -> tuple[np.ndarray, np.ndarray] | str:
+        """The film as the model takes it, and its thumbnail; or what is wrong with the file."""
+        facts = dicom_facts(path) if is_dicom(path) else {}
+        views = KEPT_VIEWS.get(self.spec.data.views)
+        if facts.get("unusable"):
+            return str(facts["unusable"])
+        if views and facts and projection_of(facts["view"]) not in views:
+            return "not a frontal chest" if self.spec.data.views == "frontal" else "another view"
+        try:
+            film = in_8_bits(read_as_stored(path))
+        except UnreadableError as error:
+            return f"unreadable: {error.cause}"
+        thumbnail = THUMBNAIL.film(film)
+        return "nearly blank" if is_nearly_flat(thumbnail) else (self.feeding.framing.film(film), thumbnail)
+
+    def _table(self, paths: Sequence[Path], problems: list[str], logits: np.ndarray) -> pd.DataFrame:
+        """Of two classes the probability is the positive one's. Of more, it is the call's."""
+        table = pd.DataFrame(
+            {"path": list(map(str, paths)), "probability": np.nan, "call": "", "problem": problems}
+        )
+        finite = np.isfinite(logits).all(axis=1)
+        rows = table.index[table["problem"] == ""]
+        table.loc[rows[~finite], "problem"] = "the model's output is not finite"
+        rows, logits = rows[finite], logits[finite].astype(np.float64)
+        chances = softmax(logits, axis=1)
+        called = calls(logits[None], logit([self.threshold]) if self.threshold else None)[0]
+        table.loc[rows, "call"] = np.array(self.classes)[called]
+        table.loc[rows, "probability"] = chances[:, 1] if len(self.classes) == 2 else chances.max(axis=1)
+        if len(self.classes) > 2:
+            table = table.join(pd.DataFrame(chances, rows, [f"p_{name}" for name in self.classes]))
+        return table
+
+
+def _audited(given: GivenModel, audit: Path, transformed: bool) -> Card:
+    if (card := read_cards(audit).get(given.digest)) is None:
+        raise InputError(
+            f"{audit} is an audit of other weights than those of {given.name}. Audit these first."
+        )
+    if card.transformed and not transformed:
+        raise InputError(f"The audit in {audit} had --transform. Give the same one here.")
+    return card
+
+
+def _classes_of(given: GivenModel, spec: Spec, card: Card | None) -> tuple[str, ...]:
+    """In the order of the logits that it will give, so that of two the second is the positive one."""
+    if card or given.known.fixed:
+        return card.classes if card else given.known.classes
+    if finding := spec.data.finding:
+        return f"No {finding}", finding
+    if (names := spec.model.classes or given.known.classes) and spec.model.output is None and len(names) > 1:
+        return number_classes(pd.Series(names), spec.data.positive)[1]
+    return "negative", "positive"

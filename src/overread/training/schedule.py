@@ -1,0 +1,42 @@
+"""Which films each step takes, and how far it moves."""
+
+import math
+
+import numpy as np
+
+from overread.training.recipe import Recipe
+
+STEP_DECAY = 0.7
+WARMING = 0.15  # the part of one cycle in which the rate rises
+
+
+def batches_of(order: np.ndarray, size: int) -> list[np.ndarray]:
+    """A lone last film joins the batch before it, as BatchNorm cannot train on one."""
+    return np.split(order, range(size, len(order) - 1, size))
+
+
+def batches_in(
+    epoch: int, recipe: Recipe, labels: np.ndarray, draws: np.random.Generator
+) -> list[np.ndarray]:
+    """Every film once or, with a budget in steps, each class in turn, going round its films."""
+    if not recipe.steps:
+        return batches_of(draws.permutation(len(labels)), recipe.batch_size)
+    count, by_class = recipe.steps_in(epoch) * recipe.batch_size, []
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        rounds = [draws.permutation(rows) for _ in range(math.ceil(count / len(rows)))]
+        by_class.append(np.concatenate(rounds)[:count])
+    return batches_of(np.stack(by_class, axis=1).ravel()[:count], recipe.batch_size)
+
+
+def learning_rates(recipe: Recipe, epoch: int, progress: float) -> tuple[float, float]:
+    """Of the body and of the head. `progress` runs from 0 to 1 over the whole training."""
+    if recipe.schedule == "one-cycle" and progress < WARMING:  # the new head goes ahead of the body
+        return recipe.learning_rate * progress / WARMING, recipe.head_learning_rate
+    factor = {
+        "cosine": (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2,
+        "one-cycle": (1 + math.cos(math.pi * (progress - WARMING) / (1 - WARMING))) / 2,
+        "step": STEP_DECAY**epoch,
+        "constant": 1.0,
+    }[recipe.schedule]
+    return factor * recipe.learning_rate, factor * recipe.head_learning_rate
