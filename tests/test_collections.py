@@ -133,7 +133,7 @@ def test_medmnist_is_read_as_it_is(tmp_path):
         ["negative", "validation"],
         ["positive", "validation"],
     ]
-    assert listing.read(5) == pytest.approx(np.full((8, 8), 100 / 255))
+    assert listing.read(5) == pytest.approx(np.full((8, 8), 100))
     assert listing.chest_films
     assert not list_films(write_npz(tmp_path / "bloodmnist.npz")).chest_films
 
@@ -208,7 +208,7 @@ def test_chestmnist_gives_one_of_its_findings(tmp_path):
     )
     listing = list_films(path, Reading(finding="Pneumonia"))
     assert listing.table["label"].tolist() == ["No pneumonia", "pneumonia"] * 3
-    assert [round(255 * listing.read(row).mean()) for row in listing.table.index] == [1, 2] * 3
+    assert [round(listing.read(row).mean()) for row in listing.table.index] == [1, 2] * 3
 
 
 @pytest.mark.parametrize("table", ["Data_Entry_2017.csv", "sample_labels.csv"])

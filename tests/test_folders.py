@@ -110,7 +110,7 @@ def test_idx_files_plain_or_gzipped(tmp_path):
             )
     listing = list_films(tmp_path)
     assert listing.table["label"].tolist() == ["7", "0", "7"] * 2
-    assert listing.read(4) * 255 == pytest.approx(images[1])
+    assert listing.read(4) == pytest.approx(images[1])
 
     (tmp_path / "t10k-images-idx3-ubyte").write_bytes(b"<html>")
     with pytest.raises(InputError, match="t10k-images-idx3-ubyte cannot be read"):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from overread.data.classes import require_classes
 from overread.data.framing import window_of
 from overread.data.own_framing import Transform
 from overread.errors import InputError
@@ -46,7 +47,7 @@ def study(
 ) -> "Results | Overview | None":
     """Or a training, if that is its `kind`. A dry run gives None."""
     sources.require_present(out)
-    sources.listing(spec.data)
+    require_classes(sources.listing(spec.data), spec.data.positive)
     from overread.report.page import write_report
     from overread.study.cluster import connected
     from overread.study.studying import plan_study, run_study

@@ -174,7 +174,7 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
         to_settle = ""
         if status == "inconclusive":
             to_settle = CUT_SHORT if has_shortcut else more_patients(grounds.patients)
-        note = f"Most calls change when films are given {edit}."
+        note = f"The edit that changes the most is {edit}." if share.value > 0 else "No call changed."
         findings.append(Finding(status=status, estimate=share, chance=0, note=note, to_settle=to_settle))
     return min(findings, key=lambda each: (WORST_FIRST.index(each.status), -each.estimate.value))
 

@@ -10,6 +10,7 @@ from overread.runfolder.folder import RunFolder
 from overread.study.spec import load_spec
 
 FILMS, NEW_FILMS, SIDE = {"train": 200, "val": 80, "test": 240}, 6, 160
+UNRELATED = {"data": {"one_film_per_patient": True}}
 
 
 def walk_through(out: Path) -> None:
@@ -28,7 +29,9 @@ def walk_through(out: Path) -> None:
     ]
     for title, preset, kind, folder in steps:
         say(f"\n{title}\n")
-        if results := api.study(load_spec(preset), api.Sources(films, masks), folder, kind, synthetic=True):
+        if results := api.study(
+            load_spec(preset, flags=UNRELATED), api.Sources(films, masks), folder, kind, synthetic=True
+        ):
             conclude(results, folder, places={"DATA": films, "MASKS": masks})
     say("\n3. `overread predict` scores new films with it. In these, the marker points the wrong way.\n")
     table = api.predict(out / "trained", new, out / "predictions", explain=1)

@@ -62,6 +62,11 @@ def number_classes(
     )
 
 
+def require_classes(listing: Listing, positive: str | None) -> None:
+    require_true_classes(listing, positive)
+    number_classes(listing.table["label"], positive)
+
+
 def require_true_classes(listing: Listing, positive: str | None) -> None:
     """An export's patient folders would pass for classes, and their names would stand in the report."""
     table = listing.table

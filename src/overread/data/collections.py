@@ -1,8 +1,9 @@
 """NIH ChestX-ray14, CheXpert and MIMIC-CXR-JPG, from their own folders and tables."""
 
+import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -135,15 +136,11 @@ def _read_mimic(root: Path, reading: Reading) -> Listing:
     as_finding(
         Listing(root, studies[[finding]].set_axis(["label"], axis=1)), finding, reading, labels_path
     )  # names a bad row
-    labels = dict(
-        zip(
-            column(studies, "study_id", labels_path),
-            with_no_finding(studies[finding], studies, reading),
-            strict=True,
-        )
+    labels = _lookup(
+        column(studies, "study_id", labels_path), with_no_finding(studies[finding], studies, reading)
     )
-    path, sheet = _sheet(root, MIMIC_TABLE.format("metadata"), "dicom_id")
-    views = dict(zip(column(sheet, "dicom_id", path), column(sheet, "ViewPosition", path), strict=True))
+    path, sheet = _sheet(root, MIMIC_TABLE.format("metadata"), "dicom_id", ["dicom_id", "ViewPosition"])
+    views = _lookup(column(sheet, "dicom_id", path), column(sheet, "ViewPosition", path))
     path, sheet = _sheet(root, MIMIC_TABLE.format("split"), "dicom_id")
     film, study, subject, split = (
         column(sheet, name, path) for name in ("dicom_id", "study_id", "subject_id", "split")
@@ -161,18 +158,23 @@ def _read_mimic(root: Path, reading: Reading) -> Listing:
             "view": film.map(views).fillna(""),
         }
     )
-    table["path"] = "files/p" + subject.str[:2] + "/p" + subject + "/s" + study + "/" + film + ".jpg"
+    ids = zip(subject.tolist(), study.tolist(), film.tolist(), strict=True)
+    table["path"] = [f"files/p{patient[:2]}/p{patient}/s{visit}/{name}.jpg" for patient, visit, name in ids]
     # Many of the films with no view are laterals.
     unknown = (table["view"] == "") & (reading.views != "all")
     listing = _as_listing(root, table[~unknown], finding, reading, labels_path)
     return replace(listing, left_out=listing.left_out + Counter({"view is not given": int(unknown.sum())}))
 
 
-def _sheet(root: Path, pattern: str, key: str) -> tuple[Path, pd.DataFrame]:
+def _lookup(keys: pd.Series, values: pd.Series) -> pd.Series:
+    return values.set_axis(keys)[~keys.duplicated(keep="last").to_numpy()]
+
+
+def _sheet(root: Path, pattern: str, key: str, only: Collection[str] = ()) -> tuple[Path, pd.DataFrame]:
     """Of several versions of a table, the last by name."""
     if not (paths := _tables(root, pattern)):
         raise InputError(f"{root} has no {pattern}. Download that table into it.")
-    return paths[-1], read_sheet(paths[-1], [key], f"the column {key}. Download it again.")
+    return paths[-1], read_sheet(paths[-1], [key], f"the column {key}. Download it again.", only)
 
 
 def _as_listing(root: Path, table: pd.DataFrame, finding: str, reading: Reading, source: Path) -> Listing:
@@ -181,7 +183,9 @@ def _as_listing(root: Path, table: pd.DataFrame, finding: str, reading: Reading,
         Listing(root, table).without(table["label"].isna(), "its study has no labels"), reading.views
     )
     listing = as_finding(listing, finding, reading, source)
-    absent = listing.table["path"].map(lambda path: not (root / path).is_file()).astype(bool)
+    paths = listing.table["path"]
+    found = [os.path.isfile(f"{root}/{path}") for path in paths.tolist()]  # noqa: PTH113, as Path is slow
+    absent = ~pd.Series(found, paths.index, bool)
     if len(absent) and absent.all():
         raise InputError(
             f"{root} has the tables but none of their films, such as {listing.table['path'].iloc[0]}."

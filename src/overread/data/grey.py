@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads a subpackage only when it is used
 
 from overread.errors import InputError
 
@@ -27,7 +27,7 @@ def span_unit_range(values: np.ndarray, shown: np.ndarray | None = None) -> np.n
     counted = np.ones(values.shape, bool) if shown is None else shown
     if (far := _far_from_the_anatomy(values, counted)).any():
         # The soft edge of a label lies between the two.
-        counted = counted & ~ndimage.maximum_filter(far, 5)
+        counted = counted & ~scipy.ndimage.maximum_filter(far, 5)
     anatomy = values if counted.all() or not counted.any() else values[counted]
     return ((values - anatomy.min()) / (np.ptp(anatomy) or 1)).clip(0, 1)
 

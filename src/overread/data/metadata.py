@@ -67,7 +67,7 @@ def with_views(listing: Listing, views: str) -> Listing:
     if views == "all":
         return listing
     given = listing.table.get("view", pd.Series("", listing.table.index))
-    named = listing.table["path"].str.extract(VIEW_IN_NAME, expand=False).fillna("")
+    named = listing.table["path"][given == ""].str.extract(VIEW_IN_NAME, expand=False).fillna("")
     given = given.mask(given == "", named)
     wanted = [text for text in given.unique() if projection_of(text) in KEPT_VIEWS[views]]
     return listing.without(

@@ -5,11 +5,15 @@ import io
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import partial
 from itertools import islice
+from operator import methodcaller
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import openpyxl
+import numpy as np
 import pandas as pd
 
 from overread.errors import InputError
@@ -19,7 +23,15 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xlsm")
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 30
 MAX_ROWS = 2_000_000
-Rows = Iterator[tuple[int, list[str]]]  # with the number that a spreadsheet shows
+INVISIBLE = "\u200b\ufeff"
+BLANK_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + INVISIBLE
+
+
+class Layout(NamedTuple):
+    """One way to read a file: its first rows, and all the cells after a given number of rows."""
+
+    first_rows: list[list[str]]
+    body: Callable[[int], pd.DataFrame]
 
 
 def key_of(name: str) -> str:
@@ -27,17 +39,17 @@ def key_of(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def read_sheet(path: Path, wanted: Iterable[str], expected: str) -> pd.DataFrame:
+def read_sheet(path: Path, wanted: Iterable[str], expected: str, only: Collection[str] = ()) -> pd.DataFrame:
     """Cells as stripped text, indexed by row number. The header is the first row to name a `wanted` column.
 
-    `expected` ends the message if there is no such row.
+    `expected` ends the message if there is no such row. With `only`, the other columns are left out.
     """
     keys, found, first_rows = set(map(key_of, wanted)), [], []
-    for rows in _worksheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _delimited(path):
-        for _, cells in islice(rows, TITLE_ROWS):
+    for layout in _worksheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _delimited(path):
+        for number, cells in enumerate(layout.first_rows, start=1):
             first_rows.append(cells)
             if not keys.isdisjoint(map(key_of, cells)) and sum(map(bool, cells)) > 1:
-                found.append((cells, rows))
+                found.append((cells, number, layout))
                 break
     if not found:
         seen = ", ".join(max(first_rows, key=len, default=[])[:12])[:200]
@@ -48,7 +60,9 @@ def read_sheet(path: Path, wanted: Iterable[str], expected: str) -> pd.DataFrame
         raise InputError(
             f"{path} has {len(found)} worksheets of films. Keep one, with a split column if need be."
         )
-    return _as_table(path, *max(found, key=lambda each: len(each[0])))
+    header, number, layout = max(found, key=lambda each: len(each[0]))
+    body = layout.body(number)
+    return _as_table(path, header, body.set_axis(body.index + number + 1), set(map(key_of, only)))
 
 
 def column(sheet: pd.DataFrame, name: str, path: Path) -> pd.Series:
@@ -59,56 +73,76 @@ def column(sheet: pd.DataFrame, name: str, path: Path) -> pd.Series:
     return sheet.iloc[:, matches[0]]
 
 
-def _as_table(path: Path, header: list[str], rows: Rows) -> pd.DataFrame:
-    body: list[list[str]] = []
-    numbers, width = [], max(place for place, name in enumerate(header, start=1) if name)
-    for number, cells in rows:
-        if not any(cells) or cells == header:  # joined files repeat their header
-            continue
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, row {number}, has more cells than the header. Put quotes round a value that "
-                "holds the separator."
-            )
-        if len(body) == MAX_ROWS:
-            raise InputError(f"{path} is past the limit of {MAX_ROWS:,} rows. Keep only the films to study.")
-        numbers.append(number)
-        body.append(cells[:width] + [""] * (width - len(cells)))
-    if not body:
+def _as_table(path: Path, header: list[str], body: pd.DataFrame, only: set[str]) -> pd.DataFrame:
+    if len(body) > MAX_ROWS:
+        raise InputError(f"{path} is past the limit of {MAX_ROWS:,} rows. Keep only the films to study.")
+    width = max(place for place, name in enumerate(header, start=1) if name)
+    kept = [place for place in range(width) if not only or key_of(header[place]) in only]
+    spare = body.columns[len(header) :]
+    cells = body.reindex(columns=[*kept, *spare], fill_value="").to_numpy(object)
+    cells = np.frompyfunc(str.strip, 2, 1)(cells, BLANK_SPACE)
+    if (overlong := (cells[:, len(kept) :] != "").any(axis=1)).any():
+        raise InputError(
+            f"{path}, row {body.index[overlong][0]}, has more cells than the header. Put quotes round a "
+            "value that holds the separator."
+        )
+    cells, names = cells[:, : len(kept)], np.array(header, object)[kept]
+    rows = (cells != "").any(axis=1) & (cells != names).any(axis=1)  # joined files repeat their header
+    if not rows.any():
         raise InputError(f"{path} has a header but no rows.")
-    return pd.DataFrame(body, numbers, header[:width], dtype=str)
+    return pd.DataFrame(cells[rows], body.index[rows], names, dtype=str)
 
 
 def _clean(cell: object) -> str:
-    return "" if cell is None else str(cell).strip().strip("\u200b\ufeff")
+    return "" if cell is None else str(cell).strip(BLANK_SPACE)
 
 
-def _delimited(path: Path) -> list[Rows]:
-    """One reading for each separator."""
+def _delimited(path: Path) -> list[Layout]:
+    """One for each separator."""
     text = read_text(path)
     if text.count("\n") > 2 * MAX_ROWS:
         raise InputError(f"{path} is past the limit of {MAX_ROWS:,} rows. Keep only the films to study.")
 
-    def rows(delimiter: str) -> Rows:
+    def first_rows(delimiter: str) -> list[list[str]]:
         lines = (line.group() for line in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
-        reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t"), 0
+        found = []
+        with suppress(csv.Error):  # the body names the fault, if this is the separator
+            for cells in islice(
+                csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t"), TITLE_ROWS
+            ):
+                found.append(list(map(_clean, cells)))
+        return found
+
+    def body(delimiter: str, skipped: int) -> pd.DataFrame:
+        content = text.encode(errors="replace")
+        widest = 1 + max(map(methodcaller("count", delimiter.encode()), content.splitlines()))
         try:
-            for number, cells in enumerate(reader, start=1):
-                if (
-                    len(cells) > 0
-                    and cells[-1].endswith("\n")
-                    and cells[-1].count("\n") > 1
-                    and delimiter in cells[-1]
-                ):
-                    raise csv.Error("a quotation mark is never closed")
-                yield number, list(map(_clean, cells))
-        except csv.Error as error:
-            raise InputError(f"{path}, near row {number}: {error}. Save it again as CSV.") from error
+            cells = pd.read_csv(
+                io.BytesIO(content),
+                sep=delimiter,
+                names=range(widest),
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=delimiter != "\t",
+                low_memory=False,
+            )
+        except pd.errors.ParserError as error:
+            unclosed = re.search(r"EOF inside string starting at row (\d+)", str(error))
+            cause = (
+                f", near row {int(unclosed[1]) + 1}: a quotation mark is never closed"
+                if unclosed
+                else f": {str(error).strip()}"
+            )
+            raise InputError(f"{path}{cause}. Save it again as CSV.") from error
+        return cells.iloc[skipped:].reset_index(drop=True)
 
-    return [rows(delimiter) for delimiter in DELIMITERS if delimiter in text]
+    return [Layout(first_rows(each), partial(body, each)) for each in DELIMITERS if each in text]
 
 
-def _worksheets(path: Path) -> list[Rows]:
+def _worksheets(path: Path) -> list[Layout]:
+    import openpyxl  # which would slow the start of every command
+
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -121,7 +155,11 @@ def _worksheets(path: Path) -> list[Rows]:
     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     for sheet in sheets:
         sheet.reset_dimensions()  # some writers state too small a range
-    return [
-        ((number, list(map(_clean, cells))) for number, cells in enumerate(sheet.values, start=1))
-        for sheet in sheets
-    ]
+
+    def rows(sheet: Any, start: int, stop: int) -> list[list[str]]:
+        return [list(map(_clean, cells)) for cells in islice(sheet.values, start, stop)]
+
+    def body(sheet: Any, skipped: int) -> pd.DataFrame:
+        return pd.DataFrame(rows(sheet, skipped, skipped + MAX_ROWS + 1), dtype=object).fillna("")
+
+    return [Layout(rows(sheet, 0, TITLE_ROWS), partial(body, sheet)) for sheet in sheets]

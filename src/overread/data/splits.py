@@ -5,8 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # which loads a subpackage only when it is used
 
 from overread.data.listing import SPLITS, Listing
 from overread.errors import InputError
@@ -94,11 +93,11 @@ def groups_of(table: pd.DataFrame) -> pd.Series:
     for _, values in known.items():
         firsts = pd.Series(rows).groupby(values.to_numpy()).transform("first").to_numpy()
         ends.append(np.where(values == "", rows, firsts))
-    links = coo_array(
+    links = scipy.sparse.coo_array(
         (np.ones(len(ends) * len(rows)), (np.tile(rows, len(ends)), np.concatenate(ends))),
         shape=(len(rows),) * 2,
     )
-    component = connected_components(links, directed=False)[1]
+    component = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
     ordered = table["digest"].sort_values()
     return ordered.groupby(pd.Series(component, table.index)).transform("first").reindex(table.index)
 

@@ -8,9 +8,10 @@ from overread.evidence.classifier import Classifier
 from overread.evidence.probes import pairs_of
 from overread.evidence.reading import Reader
 from overread.films.masks import Masks
-from overread.measures.looks import FIRST_LOOK, looks
+from overread.measures.looks import FIRST_LOOK, Logits, looks
 from overread.measures.shortcuts import Trial
 from overread.measures.swap import one_per_patient
+from overread.progress import say
 from overread.runfolder.jobs import Task, job, write_json
 
 
@@ -37,7 +38,14 @@ def probe_causes(
     """
     trial, reader = trial_of(masks, count, stop_early), Reader(list(out))
     editor = Editor(_sample(masks), _sample(training) if training else None)
-    found = trial.run(editor, list(out), reader.logits) if len(trial.pairs) else {}
+    untold = {model for model in out if not model.task}  # a study's run is judged with its other seeds
+
+    def tell_failure(model: Classifier, logits: Logits) -> None:
+        if model in untold and any(status == "fail" for status, _ in trial.judged(logits).values()):
+            untold.remove(model)
+            say(f"{model.name} relies on a shortcut. Finding the largest cause.")
+
+    found = trial.run(editor, list(out), reader.logits, tell_failure) if len(trial.pairs) else {}
     first, shown, examples = trial.pairs[:FIRST_LOOK], {}, {}
     for probe in editor.probes if found else []:
         some = first if probe == "objects" else first[:1]

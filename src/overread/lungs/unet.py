@@ -1,6 +1,7 @@
 """The U-Net behind the lung masks and the search for lettering, and how packaged networks are loaded."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -17,7 +19,11 @@ def packaged(build: Callable[[], Network], weights: Path) -> Network:
     with torch.random.fork_rng(devices=[]):
         network = build()
     network.load_state_dict(load_file(weights))
-    return network.eval().requires_grad_(False)
+    for block in [each for each in network.eval().modules() if isinstance(each, nn.Sequential)]:
+        for place, (layer, following) in enumerate(pairwise(list(block))):
+            if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
+                block[place], block[place + 1] = fuse_conv_bn_eval(layer, following), nn.Identity()
+    return network.requires_grad_(False).to(memory_format=torch.channels_last)
 
 
 def standardised(films: Tensor) -> Tensor:

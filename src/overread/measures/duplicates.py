@@ -113,9 +113,12 @@ def _weakest_correlation(fixed: Tensor, moved: Tensor) -> Tensor:
 
 @functools.cache
 def _averaging(side: int, new_side: int, deviation: float) -> Tensor:
-    """A matrix that blurs by a Gaussian, in pixels of the new side, and resizes. Products are fast."""
+    """A matrix that blurs by a Gaussian, in pixels of the new side, and resizes. Products are fast.
+
+    Its tails are cut, as denormal numbers would make them slow again.
+    """
     old, new = ((torch.arange(each) + 0.5) / each for each in (side, new_side))
-    return (-(((new[:, None] - old) * new_side / deviation) ** 2) / 2).softmax(dim=1)
+    return (-(((new[:, None] - old) * new_side / deviation) ** 2) / 2).softmax(dim=1).hardshrink(1e-12)
 
 
 def _blurred(images: Tensor, side: int, deviation: float) -> Tensor:

@@ -32,8 +32,12 @@ def until_clear(
     sizes: Iterable[int],
     still_open: Callable[[Model, Logits], Collection[str]],
     score: Callable[[str, slice, list[Model]], dict[Model, np.ndarray]],
+    watch: Callable[[Model, Logits], None] = lambda model, logits: None,
 ) -> dict[Model, Logits]:
-    """At each look, every model gets more pairs of the probes that are `still_open` for it."""
+    """At each look, every model gets more pairs of the probes that are `still_open` for it.
+
+    `watch` sees a model's logits each time that they grow.
+    """
     found: dict[Model, Logits] = {model: {} for model in models}
     wanted, start = {model: still_open(model, {}) for model in found}, 0
     for stop in sizes:
@@ -42,6 +46,7 @@ def until_clear(
                 name, slice(start, stop), [each for each in wanted if name in wanted[each]]
             ).items():
                 found[model][name] = np.concatenate([found[model].get(name, logits[:, :0]), logits], axis=1)
+                watch(model, found[model])
         wanted = {model: still_open(model, found[model]) for model, names in wanted.items() if names}
         start = stop
     return found

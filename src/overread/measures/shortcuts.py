@@ -135,6 +135,7 @@ class Trial:
         editor: Editor,
         models: Sequence[Model],
         read: Callable[[Tensor, list[Model]], dict[Model, Tensor]],
+        watch: Callable[[Model, Logits], None] = lambda model, logits: None,
     ) -> dict[Model, Logits]:
         """`read` gives some models' logits on some films."""
         unedited: dict[Model, np.ndarray] = {}
@@ -163,7 +164,7 @@ class Trial:
             probes = self.still_open(logits) if logits else editor.probes
             return ["", *probes] if probes else []
 
-        return until_clear(models, self.tails, still_open, score)
+        return until_clear(models, self.tails, still_open, score, watch)
 
 
 def cause_of(probe: str) -> str:

@@ -15,8 +15,12 @@ from overread.errors import InputError
 from overread.models.blueprint import Blueprint
 from overread.models.stages import HEAD_LINKS, Uncut, as_chain
 
-# The papers start from torchvision's weights, which are not timm's default for these names.
-PAPER_WEIGHTS = {"resnet50": "resnet50.tv_in1k", "densenet121": "densenet121.tv_in1k"}
+# The papers, and `train`, start from torchvision's weights, which are not timm's default for these names.
+TORCHVISION_WEIGHTS = {
+    "resnet50": "resnet50.tv_in1k",
+    "densenet121": "densenet121.tv_in1k",
+    "short-resnet18": "resnet18.tv_in1k",
+}
 SHORT = "short-"  # short-resnet18 is that ResNet without its last stage
 
 
@@ -33,8 +37,7 @@ class DropoutLinear(nn.Linear):
 
 def pretrained_config(arch: str) -> Any:
     """timm's record of the weights behind a name, with their preprocessing."""
-    arch = arch.removeprefix(SHORT)
-    name = PAPER_WEIGHTS.get(arch, arch)
+    name = TORCHVISION_WEIGHTS.get(arch, arch.removeprefix(SHORT))
     base, tag = split_model_name_tag(name)
     if not timm.is_model(base) or (tag and name not in timm.list_pretrained(f"{base}.*")):
         raise InputError(f"{arch!r} is not a timm model. Give a name such as resnet50 or resnet18.a1_in1k.")

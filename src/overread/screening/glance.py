@@ -41,7 +41,7 @@ class GlanceNet(nn.Module):
 
 @functools.cache
 def _network() -> GlanceNet:
-    return packaged(GlanceNet, WEIGHTS).to(memory_format=torch.channels_last)
+    return packaged(GlanceNet, WEIGHTS)
 
 
 @full_precision()

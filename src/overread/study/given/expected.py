@@ -36,8 +36,8 @@ PREPROCESSING = (
 )
 
 
-def _logits(model: Classifier, images: Tensor) -> np.ndarray:
-    return Reader([model]).logits(images)[model].numpy().astype(np.float64)
+def _logits(model: Classifier, images: Tensor, reader: Reader | None = None) -> np.ndarray:
+    return (reader or Reader([model])).logits(images)[model].numpy().astype(np.float64)
 
 
 def _under_usual_scalings(
@@ -55,14 +55,16 @@ def require_likely_feeding(
     model: Classifier, feeding: Feeding, trial: TrialFilms, more_films: Callable[[], TrialFilms]
 ) -> None:
     """Stops if the outputs hardly vary, or if another scaling than an assumed one is clearly better."""
-    own = _logits(model, trial.images)
+    reader = Reader([model])
+    own = _logits(model, trial.images, reader)
     is_doubted = (
         feeding.scaling_assumed
         and areas(np.nan_to_num(own), trial.labels, np.ones((1, len(own))))[0, 0] < PLAINLY_RIGHT
     )
     if is_doubted:
-        trial = more_films()
-        own = _logits(model, trial.images)
+        trial = more_films()  # which start with the same ones
+        if len(trial.images) > len(own):
+            own = np.concatenate([own, _logits(model, trial.images[len(own) :], reader)])
     films = Resampling(np.arange(len(trial.labels)))
 
     def auc(logits: np.ndarray) -> np.ndarray:

@@ -69,7 +69,9 @@ def head_of(
     """`inputs` are a few real films."""
     name, settings = given.name, ModelSettings() if given.known.fixed else spec.model
     with torch.no_grad():
-        outputs = torch.cat([model(each.clone()) for each in inputs.split(8)])
+        outputs = model(inputs[:4].clone())
+        if len(inputs) > 4 and outputs.min() >= 0:  # else they are plainly no probabilities
+            outputs = torch.cat([outputs, *(model(each.clone()) for each in inputs[4:].split(8))])
     if not outputs.isfinite().all():
         raise InputError(f"{name} gives outputs that are not finite.")
     kind, head = _meaning(given, model, inputs[:1], outputs, settings)
