@@ -1,54 +1,63 @@
-"""The explainers on ResNet-50 at 224 pixels. Our times include preparing the model."""
+"""The explainers at 224 pixels. Our times include preparing the model, unless a row says otherwise."""
 
 import copy
 import functools
-import os
 
 import shap
 import timm
 import torch
-from captum.attr import IntegratedGradients, LayerAttribution, LayerGradCam
-from memory import gigabytes_of
-from pytorch_grad_cam import GradCAM
-from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
+from captum.attr import GradientShap, IntegratedGradients, LayerGradCam
 from timing import seconds, show
 
 import overread as ov
 
+FAMILIES = {
+    "ResNet-50": "resnet50.tv_in1k",
+    "DenseNet-121": "densenet121.tv_in1k",
+    "EfficientNet-B0": "efficientnet_b0",
+    "ViT-Tiny": "vit_tiny_patch16_224",
+}
+BATCHES = (4, 16)  # a peer is given the faster
 
-def resnet50():
+
+def network(family):
+    """Untrained weights would give denormal numbers, or dead layers, and so other times."""
     torch.manual_seed(0)
-    return timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2).eval()
+    return timm.create_model(FAMILIES[family], pretrained=True, num_classes=2).eval()
 
 
 def images(count):
     return torch.randn(count, 3, 224, 224)
 
 
+def at_best(peer, inputs):
+    peer(inputs[:2])
+    return min(
+        seconds(lambda size=size: [peer(each) for each in inputs.split(size)]) for size in BATCHES
+    ) / len(inputs)
+
+
 def grad_cam():
-    model, inputs = resnet50(), images(128)
+    for family in FAMILIES:
+        _grad_cam(family, network(family), images(48))
+
+
+def _grad_cam(family, model, inputs):
+    layer = {"ResNet-50": "layer4", "DenseNet-121": "features", "EfficientNet-B0": "bn2"}.get(
+        family, "blocks.11.norm1"
+    )
 
     def captum(batch):
-        cells = LayerGradCam(model, model.layer4).attribute(batch, 1, relu_attributions=True)
-        LayerAttribution.interpolate(cells, (224, 224), "bilinear")
+        LayerGradCam(model, model.get_submodule(layer)).attribute(batch, 1, relu_attributions=True)
 
-    def pytorch_grad_cam(batch):
-        with GradCAM(model, [model.layer4]) as cam:
-            cam(batch, [ClassifierOutputTarget(1)] * len(batch))
-
+    prepared = ov.prepare(model, inputs)
     ours = seconds(lambda: ov.grad_cam(model, inputs, 1)) / len(inputs)
-    for name, peer, goal in (("Captum", captum, 1.5), ("pytorch-grad-cam", pytorch_grad_cam, 3.5)):
-        peer(inputs[:2])
-        for size in (32, 8):  # the protocol's batch, and one that spares the peers page faults
-            theirs = seconds(lambda peer=peer, size=size: [peer(each) for each in inputs[:32].split(size)])
-            show(
-                "Grad-CAM",
-                "image",
-                ours,
-                f"{name} in batches of {size}",
-                theirs / 32,
-                goal if size == 32 else None,
-            )
+    show(f"`ov.grad_cam`, {family}", "image", ours, "Captum", at_best(captum, inputs[:16]), 1)
+    ours, plain = (
+        seconds(work) / len(inputs)
+        for work in (lambda: ov.grad_cam(prepared, inputs, 1), lambda: prepared.logits(inputs, 8))
+    )
+    show(f"`ov.grad_cam`, {family}, prepared", "image", ours, "our prediction", plain, 1 / 1.15)
 
 
 def edited_for_shap(model):
@@ -68,29 +77,32 @@ def edited_for_shap(model):
 
 
 def deep_shap():
-    """A study explains 20 films at once, however many it has. Memory is also watched with 100 backgrounds."""
-    model, inputs, background = resnet50(), images(20), images(100)
-    compiling = seconds(lambda: ov.deep_shap(model, inputs[:1], background[:2], fused=True))
-    with gigabytes_of(os.getpid()) as readings:
-        ours = seconds(lambda: ov.deep_shap(model, inputs, background[:32], fused=True)) / (20 * 32)
-        result = ov.deep_shap(model, inputs[:2], background, fused=True)
-    explainer = shap.DeepExplainer(edited_for_shap(model), background[:8])  # it cannot hold 100
-    theirs = (
-        seconds(lambda: explainer.shap_values(inputs[:1], ranked_outputs=1, check_additivity=False), 2) / 8
-    )
-    show("DeepSHAP", "image and background", ours, "shap", theirs, 5)
-    print(
-        f"  after {compiling:.0f} s of compiling; peak memory {max(readings, default=0):.2f} GB, goal under 4"
-    )
-    print(f"  largest relative residual {(result.residual / result.change).abs().max():.1e}")
-    plain = seconds(lambda: ov.deep_shap(model, inputs[:12], background[:16], fused=False)) / (12 * 16)
-    show("DeepSHAP with no compiler", "image and background", plain, "shap", theirs, 4)
+    """A reproduction explains 20 films at once, however many it has. The kernel is compiled beforehand."""
+    for family, goal in (("ResNet-50", 6), ("DenseNet-121", 5)):
+        _deep_shap(family, network(family), goal)
 
 
-def integrated_gradients():
-    model, inputs, steps = resnet50(), images(3), 50
-    ours = seconds(lambda: ov.integrated_gradients(model, inputs, 0, 1, steps=steps)) / (len(inputs) * steps)
+def _deep_shap(family, model, goal):
+    inputs, background = images(20), images(16)
+    ov.deep_shap(model, inputs[:1], background[:2], fused=True)
+    ours = seconds(lambda: ov.deep_shap(model, inputs, background, fused=True)) / (20 * 16)
+
+    def peer(count):
+        explainer = shap.DeepExplainer(edited_for_shap(model), background[:count])
+        return (
+            seconds(lambda: explainer.shap_values(inputs[:1], ranked_outputs=1, check_additivity=False))
+            / count
+        )
+
+    show(f"`ov.deep_shap`, {family}", "image and background", ours, "shap", min(map(peer, (4, 8))), goal)
+
+
+def path_gradients():
+    model, inputs, background, steps = network("ResNet-50"), images(2), images(4), 24
+    ours = seconds(lambda: ov.integrated_gradients(model, inputs, 0, 1, steps=steps)) / len(inputs)
     peer = functools.partial(IntegratedGradients(model).attribute, inputs[:1], 0, 1, n_steps=steps)
-    for name, size in (("Captum", None), ("Captum in batches of 8", 8)):
-        theirs = seconds(functools.partial(peer, internal_batch_size=size)) / steps
-        show("Integrated Gradients", "step", ours, name, theirs, None if size else 1.3)
+    theirs = min(seconds(functools.partial(peer, internal_batch_size=size)) for size in BATCHES)
+    show("`ov.integrated_gradients`, ResNet-50", "step", ours / steps, "Captum", theirs / steps, 1)
+    ours = seconds(lambda: ov.gradient_shap(model, inputs, background, 1, samples=steps)) / len(inputs)
+    theirs = seconds(lambda: GradientShap(model).attribute(inputs[:1], background, n_samples=8, target=1)) / 8
+    show("`ov.gradient_shap`, ResNet-50", "draw", ours / steps, "Captum", theirs, 1)

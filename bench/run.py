@@ -1,20 +1,25 @@
 """Speed as a ratio to a peer, side by side in one process. Run it on a quiet machine.
 
-python bench/run.py [deep_shap grad_cam integrated_gradients separability tables memory training]
+python bench/run.py [NAME...], with names from BENCHMARKS
 """
 
 import sys
 
+import commands
 import explainers
 import memory
 import separability
 import tables
 import training
+from timing import HEADER
 
 BENCHMARKS = {
-    "deep_shap": explainers.deep_shap,  # first, so that its peak memory is its own
+    "audit": commands.audit,
+    "predict": commands.predict,
+    "commands": commands.others,
+    "deep_shap": explainers.deep_shap,
     "grad_cam": explainers.grad_cam,
-    "integrated_gradients": explainers.integrated_gradients,
+    "path_gradients": explainers.path_gradients,
     "separability": separability.run,
     "tables": tables.run,
     "memory": memory.run,
@@ -22,5 +27,6 @@ BENCHMARKS = {
 }
 
 if __name__ == "__main__":
+    print(HEADER)
     for name in sys.argv[1:] or BENCHMARKS:
         BENCHMARKS[name]()

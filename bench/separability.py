@@ -1,5 +1,6 @@
 """Separability of all pairs of five twins at 224×224, against scikit-learn on the raw pixels."""
 
+import sys
 from itertools import combinations
 
 import numpy as np
@@ -44,6 +45,9 @@ def run():
     our_time, ours = timed(lambda *pair: ov.separability(*pair).accuracy)
     for tolerance in (1e-4, 1e-7):  # its default, which stops short of the optimum, and converged
         their_time, theirs = timed(scikit_learn, tolerance=tolerance)
-        show("Separability", "pair", our_time, f"scikit-learn at tol={tolerance:g}", their_time, 10)
+        show("`ov.separability`", "pair", our_time, f"scikit-learn at tol={tolerance:g}", their_time, 10)
         gap = np.abs(ours - theirs).max()
-        print(f"  mean accuracy {ours.mean():.3f} against {theirs.mean():.3f}; largest gap {gap:.3f}")
+        print(
+            f"Mean accuracy {ours.mean():.3f} against {theirs.mean():.3f}; largest gap {gap:.3f}",
+            file=sys.stderr,
+        )

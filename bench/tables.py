@@ -23,9 +23,10 @@ def run():
         ours = seconds(lambda: list_films(root, load_spec("edema").data))
         theirs = seconds(lambda: [pd.read_csv(path, dtype=str) for path in root.glob("*.csv*")])
     show(
-        f"Tables of {ROWS:,} rows, joined and looked up on disk",
-        "load",
+        f"MIMIC's {ROWS:,} rows to a cohort",
+        "",
         ours,
         "pandas, parsing alone",
         theirs,
+        1 / 3,
     )

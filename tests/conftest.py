@@ -36,6 +36,7 @@ permutations = 2
 
 SLOWEST_FIRST = [
     "test_study.py",
+    "test_train_and_predict.py",
     "test_any_model.py",
     "test_remedies.py",
     "test_cluster.py",

@@ -47,6 +47,16 @@ def test_equal_depths_show_no_real_difference():
     assert advise(frozen=(0.95, 0.4), partial=(0.955, 0.41)) == ("no real difference", "frozen")
 
 
+def test_a_gap_that_chance_could_hide_is_not_called_no_real_difference():
+    noisy = {
+        name: {"auc": PATIENTS.mean(0.9 + np.random.default_rng(seed).normal(0, 0.2, (3, 100)))}
+        for seed, name in enumerate("ab")
+    }
+    (comparison,) = compare(noisy, set(), PATIENTS)
+    assert comparison.difference.low < 0 < 0.01 < comparison.difference.high
+    assert comparison.outcome == "not settled"
+
+
 def test_a_run_still_improving_is_never_ranked_below_another_on_accuracy():
     levels = {"frozen": (0.90, 0.4), "full": (0.96, 0.4)}
     assert advise(**levels) == ("recommended", "full")
@@ -146,6 +156,7 @@ BARE = {
     "probes": None,
     "external": None,
     "suspects": [],
+    "operating_point": None,
 }
 
 

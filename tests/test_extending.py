@@ -37,9 +37,10 @@ def test_the_manuals_check_reaches_the_results_the_report_and_the_gate(
     )
     exec(blocks["python"], module)
     module["under"] = lambda *_: "fail"  # these films are too few to fail on
-    monkeypatch.setattr("overread.study.runner.CHECKS", [*CHECKS, module["CHECK"]])
+    for user in ("plan", "turns", "runner"):
+        monkeypatch.setattr(f"overread.study.{user}.CHECKS", [*CHECKS, module["CHECK"]])
     loaders = [DictLoader({"checks/mirror.html": blocks["html"]}), PackageLoader("overread.report")]
-    monkeypatch.setattr("overread.report.page.PackageLoader", lambda package: ChoiceLoader(loaders))
+    monkeypatch.setattr("overread.report.markup.PackageLoader", lambda package: ChoiceLoader(loaders))
     printed = cli(*study_arguments(tmp_path, *SMALL, "--strict", "--set", "probe.pairs=12"), status=3)
     (candidate,) = json.loads((tmp_path / "results.json").read_text())["candidates"]
     assert 0 < candidate["mirror_shift"]["value"] == candidate["findings"]["mirror"]["estimate"]["value"]

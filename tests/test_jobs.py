@@ -18,6 +18,7 @@ from overread.evidence.probes import Probe
 from overread.films.decoding import decoding
 from overread.films.film_set import FilmSet
 from overread.films.masks import MaskFiles, Masks
+from overread.runfolder.cards import Card
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import Job, Store, Task, job, run_call, stages
 from overread.study.fit.grid import Run
@@ -43,7 +44,7 @@ def alterations(value):
         case Maps() | Masks():
             yield from changing(value, ["task", "films"])
         case Sitting():
-            yield from changing(value, ["predictions", "validated"])
+            yield from changing(value, ["predictions", "validated", "causes", "validation"])
         case MaskFiles():
             yield from changing(value, ["files"])
         case Probe() | Remedy():
@@ -62,6 +63,8 @@ def alterations(value):
             yield from changing(value, [each.name for each in fields(value)])
         case tuple():
             yield from ((each, *value[1:]) for each in alterations(value[0]))
+        case dict():
+            yield value | {"another": 1}
         case list():
             yield value[::-1]
         case bool():
@@ -93,6 +96,9 @@ def test_altering_any_argument_of_any_job_changes_its_key(phantoms, tmp_path):
         if isinstance(each, Job)
     }
     tasks.append(jobs["prior"](plan.exam.store, plan.exam.models[0].task, np.zeros(2)))
+    tasks.append(jobs["calibrate"](plan.exam.store, plan.exam.models[0].task, np.zeros(2)))
+    card = Card(classes=("a", "b"), threshold=0.5, objections=["a", "b"], profile=None, feeding={"a": 1})
+    tasks.append(jobs["card"](plan.exam.store, plan.exam.models[0].task, card))
     assert {task.job.name for task in tasks} == set(jobs)
 
     for task in {task.job: task for task in tasks}.values():

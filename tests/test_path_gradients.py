@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from networks import images, network, relative_error
 from torch import nn
 
 import overread as ov
+from overread.evidence.explainers import IntegratedGradients as Refining
 from overread.measures.agreement import rank_correlation
 from overread.measures.quality import with_shuffled_weights
 
@@ -92,3 +94,24 @@ def test_shuffled_weights_change_the_map_and_spare_the_model():
     shuffled = ov.integrated_gradients(with_shuffled_weights(model), INPUTS, 0, 1, steps=4).values
     assert np.abs(rank_correlation(before.sum(1).numpy(), shuffled.sum(1).numpy())).max() < 0.2
     assert torch.equal(ov.integrated_gradients(model, INPUTS, 0, 1, steps=4).values, before)
+
+
+class Step(nn.Module):
+    """Nearly all of its rise lies in a thousandth of the path, which even steps miss."""
+
+    def forward(self, x):
+        return torch.tanh(2000 * (x[:, 0] - 0.31)) + 0.1 * x[:, 1]
+
+
+def test_ig_refines_until_it_adds_up_and_to_the_right_values():
+    inputs = torch.ones(1, 2)
+    assert ov.integrated_gradients(Step(), inputs, 0, 1, steps=64).residual.abs() > 1
+    refined = ov.integrated_gradients(Step(), inputs, 0, 1, steps=8, tolerance=0.01, most_steps=100)
+    assert refined.values[0].tolist() == pytest.approx([2, 0.1], abs=0.021)
+
+
+def test_a_map_that_does_not_add_up_within_its_budget_is_withheld():
+    subject = SimpleNamespace(prepared=Step(), baseline=torch.zeros(1, 2))
+    inputs = torch.tensor([[1.0, 1.0], [0.1, 1.0]])
+    maps = Refining(steps=4, most_steps=8)(subject, inputs, torch.tensor([1, 1]))
+    assert maps.values.isnan().all(dim=1).tolist() == [True, False]

@@ -233,8 +233,8 @@ def test_strict_stops_for_a_shortcut_and_names_the_cure(cli, marked, arguments, 
     out = shutil.copytree(marked / "run", tmp_path / "run")
     printed = cli(*arguments("--strict", out=out), status=3)
     assert "0 of 1 runs to train" in printed
-    assert "No candidate is fit to recommend" in printed
-    assert "--remedy none,swap" in printed
+    assert "Do not use test_resnet-partial: it relies on a shortcut" in printed
+    assert f"overread train {marked / 'films'} --out trained --masks {marked / 'masks'}" in printed
     assert "It relies on what lies outside the lungs." in cli("report", out, "--strict", status=3)
     cli("report", out)
     assert not (out / "tables/external_predictions.csv").exists()
@@ -262,7 +262,7 @@ def test_the_estimate_counts_probes_of_runs_that_are_tested_already(marked, phan
         flags = {"depth": "partial", "seeds": 1} | parse_assignments([*SETTINGS, f"probe.pairs={pairs}"])
         spec = load_spec("quick", phantoms / "tiny.toml", flags)
         plan = plan_study(spec, Sources(marked / "films", marked / "masks"), RunFolder(marked / "run"))
-        return estimate_cost(plan.tasks, torch.device("cpu")).seconds
+        return estimate_cost(plan.tasks, torch.device("cpu"), 64).seconds
 
     assert seconds(30) == 0 < seconds(25)
 

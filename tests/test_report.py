@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -10,7 +11,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from overread.report.pictures import draw_cell
+import overread as ov
+from overread.report.pictures import Painter
 
 
 def test_the_report_and_results_name_no_file_and_fetch_nothing(finished, phantoms):
@@ -56,7 +58,8 @@ def test_a_film_keeps_detail_only_inside_the_lungs_and_a_map_nowhere(layer):
     pictures = {"film": np.zeros((224, 224)), "lungs": lungs} | {
         layer: stripes * (255 if layer == "film" else 1)
     }
-    source = draw_cell({name: name for name in pictures}, pictures, blurred=True)
+    both = Painter(pictures, blurred=True)({name: name for name in pictures})
+    source = both.film if layer == "film" else both.overlay
     drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.split(",")[1]))).convert("L"))[:, 30:-30]
     assert drawn[:100].std() < 1
     assert drawn[120:].std() > 50 if layer == "film" else drawn[120:].std() < 1
@@ -65,3 +68,43 @@ def test_a_film_keeps_detail_only_inside_the_lungs_and_a_map_nowhere(layer):
 def test_help_imports_nothing_heavy():
     program = "import sys, overread.cli.main; sys.exit(bool({'torch', 'numpy', 'pandas'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_films_come_from_their_own_files_at_up_to_512_pixels(cli, finished, phantoms, tmp_path):
+    films = shutil.copytree(phantoms / "films/test", tmp_path / "films")
+    for path in films.rglob("*.png"):
+        Image.open(path).resize((600, 800), Image.Resampling.BICUBIC).save(path, compress_level=1)
+    settings = {"probe": {"pairs": 0}, "explain": {"methods": ["grad_cam"]}}
+    ov.audit(
+        finished / "weights/test_resnet-full-seed0.safetensors", films, tmp_path / "run", settings=settings
+    )
+    cli("blind", tmp_path / "run", "--out", tmp_path / "sent")
+    for page in ("run/report.html", "sent/gallery.html"):
+        source = re.search(r"data:image/jpeg;base64,([^\"]+)", (tmp_path / page).read_text())[1]
+        assert Image.open(io.BytesIO(base64.b64decode(source))).size == pytest.approx((384, 512), abs=2)
+
+
+def test_the_mistakes_that_are_listed_are_those_of_the_table(finished):
+    table = pd.read_csv(finished / "tables/predictions.csv").query("predicted != label")
+    for candidate in json.loads((finished / "results.json").read_text())["candidates"]:
+        wrong = table["film"][table["run"] == f"{candidate['name']}-seed0"]
+        assert sorted(each["film"] for each in candidate["mistakes"]) == sorted(wrong)
+    assert len(table)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "audit absent.pth --data .",
+        "train absent",
+        "study films.csv --column label=class",
+        "predict absent.onnx .",
+    ],
+)
+def test_a_typing_mistake_is_told_before_torch_is_imported(words, tmp_path):
+    (tmp_path / "films.csv").write_text("path,kind\na.png,x\n")
+    program = "import sys; sys.modules['torch'] = None; from overread.cli.main import app; app()"
+    ran = subprocess.run(
+        [sys.executable, "-c", program, *words.split(), "--out", "run"], cwd=tmp_path, capture_output=True
+    )
+    assert ran.returncode == 2, ran.stderr

@@ -18,7 +18,7 @@ from skimage import data as photographs
 from overread.data.phantoms import draw_phantom
 from overread.evidence.pictures import Pictures
 from overread.lungs.segment import segment_lungs
-from overread.report.pictures import draw_cell
+from overread.report.pictures import Painter
 from overread.screening.glance import glance
 from overread.screening.lettering import find_lettering
 
@@ -49,7 +49,7 @@ def test_check_finds_odd_films_and_shows_them(cli, some_odd, tmp_path):
     assert "upright frontal chests? Fail." in printed
     assert "Left out 1: nearly blank." in printed
     assert pd.read_csv(tmp_path / "run/tables/odd_films.csv")["posture"].tolist() == list(ODD)
-    assert (tmp_path / "run/report.html").read_text().count("data:image/jpeg") == 4
+    assert (tmp_path / "run/report.html").read_text().partition("The splits")[0].count("data:image/jpeg") == 4
 
 
 @pytest.mark.usefixtures("no_report")
@@ -106,7 +106,7 @@ def with_name(film, name, draws):
 def is_read(name, film, row, blurred):
     """Whether Tesseract finds most of a word of the name in the picture, whole or cut to that line."""
     pictures = Pictures(may_hold_names=True)
-    source = draw_cell(pictures.film(film), pictures.arrays, blurred)
+    source = Painter(pictures.arrays, blurred)(pictures.film(film)).film
     drawn = Image.open(io.BytesIO(base64.b64decode(source.split(",")[1]))).convert("L")
     drawn = drawn.resize((896, 896), Image.Resampling.LANCZOS)
     line = drawn.crop((0, max(0, 4 * row - 70), 896, min(896, 4 * row + 80)))
@@ -153,6 +153,24 @@ def test_tesseract_reads_none_of_100_names_on_real_films_unless_they_are_shown(r
     hidden, shown = names_read(unseen_films(real_data)[::12][:100])
     assert hidden == 0
     assert shown > 50
+
+
+@needs_tesseract
+@pytest.mark.real_films
+def test_nor_small_names_over_the_lungs_of_large_films(real_data):
+    draws, counts = np.random.default_rng(0), np.zeros(2)
+    for place, path in enumerate(sorted(real_data.glob("kermany-originals/*/*"))[::4]):
+        film, name, row = (
+            Image.open(path).convert("L").resize((512, 512)),
+            NAMES[place % len(NAMES)],
+            draws.uniform(150, 260),
+        )
+        ImageDraw.Draw(film).text(
+            (draws.uniform(90, 130), row), name, 255, font_size=int(draws.integers(9, 15))
+        )
+        counts += [is_read(name, np.asarray(film), row * 224 / 512, blurred) for blurred in (True, False)]
+    assert counts[0] == 0
+    assert counts[1] >= 6
 
 
 @pytest.mark.real_films

@@ -204,3 +204,11 @@ def test_ribs_are_not_objects(real_data, side):
         for each in (films, CUES["catheter"](films, masks, 1, np.random.default_rng(0)))
     )
     assert plain < 0.15 < 0.9 < cued
+
+
+def test_a_faint_regular_pattern_within_the_lungs_is_found(drawn):
+    (films, masks), board = drawn, (-1.0) ** (torch.arange(SIDE) + torch.arange(SIDE)[:, None])
+    patterned = (films + 0.01 * SICK * board * masks[:, None]).clamp(0, 1)
+    found = ov.shortcuts(lambda films: 100 * (films * board)[LUNG].mean(dim=(1, 2)), patterned, masks, LABELS)
+    assert (found.status, found.cause) == ("fail", "acquisition")
+    assert ov.shortcuts(honest, patterned, masks, LABELS).status == "pass"

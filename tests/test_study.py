@@ -114,10 +114,13 @@ def test_pixel_methods_are_scored_for_the_predicted_class(finished, phantoms):
             blueprint.normalise(read_films(phantoms / "films", paths)),
             blueprint.normalise(baseline),
             steps=4,
+            tolerance=0.0495,
+            most_steps=24,
         )
+        adds_up = (maps.residual.abs() <= 0.05 * maps.change.abs()).numpy()
         masks = read_films(phantoms / "masks", paths.str.split("/").str[-1])[:, 0]
         assert rows["lung_share"].to_numpy() == pytest.approx(
-            ov.lung_share(maps.values.abs().sum(1), masks), abs=1e-3
+            np.where(adds_up, ov.lung_share(maps.values.abs().sum(1), masks), np.nan), abs=1e-3, nan_ok=True
         )
 
 
@@ -261,7 +264,7 @@ def test_strict_stops_when_a_deciding_finding_could_not_run(cli, study_arguments
         tmp_path / "run", *LEAN, "--depth", "frozen", "--set=explain.methods=[]", "--strict"
     )
     printed = cli(*words, status=4)
-    assert "Nothing can be recommended yet" in printed
+    assert "yet: a check that decides is not settled" in printed
     assert "probe.pairs above 0" in printed.partition("Not settled under --strict")[2]
     cli("report", tmp_path / "run", "--strict", "--accept-unsettled")
 

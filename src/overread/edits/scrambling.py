@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from overread.edits.handling import reencoded
-from overread.edits.swap import blend
+from overread.edits.objects import without_objects
+from overread.edits.swap import blend, with_surroundings
 
 Draws = Sequence[np.random.Generator]
 REFERENCE_SIDE = 128  # lengths in pixels are for films of this side
@@ -22,6 +23,12 @@ def _uniform(draws: Draws, low: float, high: float, chance: float = 1) -> Tensor
     """[N, 1, 1, 1]. A film gets 0 in place of its draw, unless the chance falls on it."""
     values = [each.uniform(low, high) * (each.random() < chance) for each in draws]
     return torch.tensor(values, dtype=torch.float32).view(-1, 1, 1, 1)
+
+
+def scrambled(films: Tensor, masks: Tensor, donors: Tensor, donor_masks: Tensor, draws: Draws) -> Tensor:
+    """Each film's lungs, under other objects, amid its donor's surroundings, in a new frame and style."""
+    joined = with_surroundings(without_objects(films, masks), masks, donors, donor_masks)
+    return in_any_style(in_any_frame(with_objects(joined.cpu(), draws), draws), draws).to(films)
 
 
 def with_objects(films: Tensor, draws: Draws) -> Tensor:

@@ -1,6 +1,6 @@
 """How grey films [N, 1, H, W] were exposed, processed and saved, and redrawing them in another style.
 
-Style is measured outside the lungs alone, where the disease is not.
+Style is measured outside the lungs, where the disease is not. Only regular patterns are sought within them.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import median_filter
 from torch import Tensor
 
 from overread.edits.framing import reframed, stance
@@ -20,6 +21,7 @@ QUANTILES = np.linspace(0.02, 0.98, 25)
 QUALITIES = (90, 75, 60, 45, 30, 20, 10)  # of JPEG
 DOUBT = 2.5  # a difference of under this many standard errors counts as none
 TRIMMINGS, KEPT = 8, 0.6
+PEAK, FINE, LINED_FILMS = 1.5, 0.25, 100  # in log power, and in cycles a pixel
 FAINTEST_POWER = 1e-6  # about that of rounding to 256 greys
 
 
@@ -143,6 +145,22 @@ def _fit_compression(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor
 def _fit_texture(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit:
     change = sure_difference(texture(source, own), texture(target, theirs))
     change[0, 0] = 0
+    return _filter(change)
+
+
+def _fit_lines(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit:
+    """For a fine, regular pattern. It makes a narrow peak in the spectrum, as no disease does."""
+    change = sure_difference(
+        texture(source[:LINED_FILMS], own[:LINED_FILMS]), texture(target[:LINED_FILMS], theirs[:LINED_FILMS])
+    )
+    around = torch.from_numpy(median_filter(change.numpy(), 5, mode="wrap"))
+    frequencies = torch.fft.fftfreq(len(change)).abs()
+    peaks = ((change - around).abs() > PEAK) & (torch.maximum(frequencies, frequencies[:, None]) >= FINE)
+    return _filter(change * peaks) if peaks.any() else lambda films: films
+
+
+def _filter(change: Tensor) -> Edit:
+    """It adds `change` to the log power spectrum."""
     # As a kernel the size of a patch, whose response passes through the measured gains.
     kernel, reach = torch.fft.fftshift(torch.fft.ifft2((change / 2).exp()).real), len(change) // 2
 
@@ -162,6 +180,7 @@ def restyling(source: Tensor, source_masks: Tensor, target: Tensor, target_masks
     for fit in (_fit_tone, _fit_shading, _fit_compression, _fit_texture):  # each on what the last one left
         steps.append(fit(source, own, target, theirs))
         source = steps[-1](source).clamp(0, 1)
+    steps.append(_fit_lines(source, source_masks[:, None], target, target_masks[:, None]))
 
     def edit(films: Tensor) -> Tensor:
         for step in steps:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
-from overread.edits.objects import without_objects
-from overread.edits.scrambling import in_any_frame, in_any_style, with_objects
+from overread.edits.scrambling import scrambled
 from overread.edits.swap import with_surroundings
 from overread.films.film_set import FilmSet
 from overread.models.catalogue import CONSENSUS_MEMBERS
@@ -37,19 +36,21 @@ class Remedy:
         return not (self.penalised or self.paired)
 
 
-def amid_others(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
-    """A donor is drawn without regard to class, so the surroundings say nothing of the label."""
+def _donors(views: "Views", keys: list[str]) -> tuple[Tensor, Tensor]:
+    """Images and masks. They are drawn without regard to class, so surroundings say nothing of the label."""
     assert views.masks
     usable = np.flatnonzero(views.masks.faults == "")
     donors = views.training[[stream("donor", key).choice(usable) for key in keys]]
-    return with_surroundings(images, views.lungs(films), donors.images(views.device), views.lungs(donors))
+    return donors.images(views.device), views.lungs(donors)
+
+
+def amid_others(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
+    return with_surroundings(images, views.lungs(films), *_donors(views, keys))
 
 
 def drawn_anew(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
-    """Each film's lungs, with other objects over them, in other surroundings, framing and style."""
     draws = [stream("scrambling", key) for key in keys]
-    images = amid_others(views, films, without_objects(images, views.lungs(films)), keys).cpu()
-    return in_any_style(in_any_frame(with_objects(images, draws), draws), draws).to(views.device)
+    return scrambled(images, views.lungs(films), *_donors(views, keys), draws)
 
 
 NO_REMEDY = Remedy("none")

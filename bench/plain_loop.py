@@ -1,0 +1,50 @@
+"""What a user would write to score a folder: plain_loop.py WEIGHTS ARCH SIDE FOLDER."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import timm
+import torch
+from PIL import Image
+from pydicom.pixels import apply_voi_lut
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+BATCH = 8  # the fastest on a CPU
+
+
+class Films(Dataset):
+    def __init__(self, paths, side):
+        self.paths = paths
+        normalise = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+        self.prepare = transforms.Compose(
+            [transforms.Resize((side, side)), transforms.Grayscale(3), transforms.ToTensor(), normalise]
+        )
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, place):
+        return self.prepare(read(self.paths[place]))
+
+
+def read(path):
+    if path.suffix != ".dcm":
+        return Image.open(path).convert("L")
+    dataset = pydicom.dcmread(path)
+    values = apply_voi_lut(dataset.pixel_array, dataset).astype(np.float32)
+    return Image.fromarray((255 * (values - values.min()) / np.ptp(values)).astype(np.uint8))
+
+
+@torch.no_grad()
+def score(model, paths, side):
+    return torch.cat([model(batch).softmax(dim=1) for batch in DataLoader(Films(paths, side), BATCH)])
+
+
+if __name__ == "__main__":
+    weights, arch, side, folder = sys.argv[1:]
+    network = timm.create_model(arch, num_classes=2).eval()
+    network.load_state_dict(torch.load(weights))
+    print(len(score(network, sorted(Path(folder).rglob("*.*")), int(side))))
