@@ -58,7 +58,7 @@ def test_ratings_go_back_to_their_models_however_the_sheet_is_saved(cli, finishe
         ("frozen", "2.50"),
         ("full", "1.50"),
     ]
-    assert re.search(r"partial less test_resnet-full +3.00", printed)
+    assert re.search(r"partial minus test_resnet-full +3.00", printed)
 
 
 def test_ratings_still_count_after_the_study_has_changed(

@@ -21,14 +21,16 @@ from overread.checks import (
     shortcut,
     surroundings,
     suspects,
+    target,
     twins,
 )
 from overread.checks.judging import Grounds
 from overread.checks.table import CHECKS
 from overread.data.framing import Framing
+from overread.data.listing import Listing
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
-from overread.evidence.settings import ExplainSettings, ProbeSettings
+from overread.evidence.settings import ExplainSettings, OperatingSettings, ProbeSettings
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
 from overread.models.blueprint import Blueprint
@@ -98,6 +100,7 @@ def exam(tmp_path_factory):
             validation,
             validation,
             films.table[[]],
+            Listing(folder, films.table, arrays=films.pixels),
             Framing(SIDE),
             explain=explain,
             **more,
@@ -107,7 +110,7 @@ def exam(tmp_path_factory):
     return sitting(films_in(folder, "test"), external=elsewhere)
 
 
-NEEDS = {"shortcut": (handling.CHECK, surroundings.CHECK)}
+NEEDS = {"surroundings": (shortcut.CHECK, handling.CHECK)}
 
 
 def measured(check, exam, *models):
@@ -139,6 +142,7 @@ def test_every_check_is_tested_here():
         shortcut,
         surroundings,
         suspects,
+        target,
         twins,
     )
     assert {check.key for check in CHECKS} == {module.CHECK.key for module in modules}
@@ -159,7 +163,7 @@ def test_accuracy_is_that_of_the_regions_mean(exam):
 
 @pytest.mark.parametrize(("model", "share", "expected"), [(HONEST, 0, "pass"), (CHEAT, 1, "fail")])
 def test_the_outside_share_is_the_planted_one(exam, model, share, expected):
-    summary = measured(shortcut.CHECK, exam, model)
+    summary = measured(surroundings.CHECK, exam, model)
     assert summary.probes.outside_share.value == pytest.approx(share, abs=0.01)
     assert summary.probes.detail.regions["corners"].value == pytest.approx(share, abs=0.01)
     assert status(shortcut.CHECK, summary, external=None) == expected
@@ -172,7 +176,7 @@ def test_handling_fails_a_model_that_reads_contrast(exam):
 
     build = lambda: Spread(LUNGS).eval()  # noqa: E731
     fragile = replace(reading("fragile", LUNGS), load=build, template=build)
-    summaries = [measured(shortcut.CHECK, exam, each) for each in (HONEST, fragile)]
+    summaries = [measured(surroundings.CHECK, exam, each) for each in (HONEST, fragile)]
     assert [status(handling.CHECK, each) for each in summaries] == ["pass", "fail"]
 
 
@@ -239,3 +243,11 @@ def test_a_cheats_errors_elsewhere_are_leads_and_an_honest_model_has_none(exam):
     honest, cheat = (measured(leads.CHECK, exam.external, each).leads for each in (HONEST, CHEAT))
     assert honest == []
     assert {(each.label, each.wrong.value > 0.9) for each in cheat} == {("well", True), ("sick", True)}
+
+
+@pytest.mark.parametrize(("model", "fails"), [(HONEST, False), (CHEAT, True)])
+def test_a_target_sensitivity_is_judged_on_films_that_did_not_choose_the_threshold(exam, model, fails):
+    summary = measured(
+        accuracy.CHECK, replace(exam.external, operating=OperatingSettings(sensitivity=0.7)), model
+    )
+    assert (status(target.CHECK, summary) == "fail") == fails

@@ -100,7 +100,7 @@ def test_verdicts_under_the_released_rules_do_not_open_the_gate(cli):
     results = json.loads(Path("audit/results.json").read_text())
     for judged in (results["checks"], *results["candidates"]):
         for finding in judged["findings"].values():
-            finding["status"] = "pass"
+            finding["status"] = "not run" if finding["status"] == "not run" else "pass"
     Path("audit/results.json").write_text(json.dumps(results))
     assert "by looser rules" in cli("report", "audit", "--strict", status=4)
 

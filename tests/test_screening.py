@@ -46,7 +46,7 @@ def some_odd(phantoms, tmp_path):
 
 def test_check_finds_odd_films_and_shows_them(cli, some_odd, tmp_path):
     printed = cli("check", some_odd, "--out", tmp_path / "run", "--strict", status=3)
-    assert "upright frontal chests? Fail." in printed
+    assert "upright frontal chests? No." in printed
     assert "Left out 1: nearly blank." in printed
     assert pd.read_csv(tmp_path / "run/tables/odd_films.csv")["posture"].tolist() == list(ODD)
     assert (tmp_path / "run/report.html").read_text().partition("The splits")[0].count("data:image/jpeg") == 4

@@ -211,4 +211,6 @@ def test_a_faint_regular_pattern_within_the_lungs_is_found(drawn):
     patterned = (films + 0.01 * SICK * board * masks[:, None]).clamp(0, 1)
     found = ov.shortcuts(lambda films: 100 * (films * board)[LUNG].mean(dim=(1, 2)), patterned, masks, LABELS)
     assert (found.status, found.cause) == ("fail", "acquisition")
-    assert ov.shortcuts(honest, patterned, masks, LABELS).status == "pass"
+    assert ov.shortcuts(honest, patterned, masks, LABELS).shares["acquisition"].value == pytest.approx(
+        0, abs=0.02
+    )

@@ -85,7 +85,7 @@ def test_a_file_saved_by_notepad_reads_the_same(tmp_path):
     [
         ("seed = 3", "seed = 3: there is no such setting"),
         ("[training]\nepoch = 3", "training.epoch = 3: there is no such setting"),
-        ("[training.ful]\nepochs = 3", "names neither a depth"),
+        ("[training.ful]\nepochs = 3", "names no depth"),
         ("[training.full]\nepochs = 0", "training.full.epochs = 0"),
         ('depth = "deep"', "'frozen', 'partial' or 'full'"),
         ("seeds = ", "not valid TOML"),

@@ -26,7 +26,7 @@ from overread.training.schedule import batches_in
 
 BARE = {"probe": {"pairs": 0}, "explain": {"methods": []}}
 TINY = ["--arch", "test_resnet", "--seeds", "1", "--set=data.image_size=64", "--set=training.steps=6"]
-TINY += ["--set=training.batch_size=4", "--set=explain.methods=[]", "--set=probe.pairs=0"]
+TINY += ["--set=training.batch_size=4", "--set=training.epochs=3", "--set=explain.methods=[]", "--set=probe.pairs=0"]
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +161,8 @@ def test_an_audit_hands_its_feeding_threshold_and_verdict_to_predict(demo, films
     assert ours["call"].tolist() == stored["predicted"].tolist()
     assert "did not pass its audit" in ours.attrs["warnings"][0]
     (audited,) = results["candidates"]
-    assert audited["operating_point"]["sensitivity"]["value"] >= 0.9
+    validation = ov.predict(own, demo / "phantoms/val/opacity", audit=tmp_path)["probability"]
+    assert audited["operating_point"]["thresholds"] == pytest.approx([sorted(validation)[1]])  # of 40
     assert audited["at_prevalence"]["npv"]["value"] > 0.99
     assert "What it finds and misses" in results._repr_html_()
     with pytest.raises(ov.InputError, match="other weights"):

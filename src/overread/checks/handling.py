@@ -37,6 +37,14 @@ PROBES = [
     Probe("a zoom of a tenth", lambda batch: reframed(batch.images, (1.1, 1.1))),
     Probe("black padding of a tenth", lambda batch: reframed(batch.images, (0.9, 0.9), fill="zeros")),
 ]
+SPOKEN = {
+    "JPEG at quality 85": "saved as JPEG",
+    "three quarters of the resolution": "made smaller",
+    "a fifth less contrast": "given less contrast",
+    "a fifth more contrast": "given more contrast",
+    "a zoom of a tenth": "zoomed in",
+    "black padding of a tenth": "given a black border",
+}
 RULE = Rule(
     question="Do its calls survive a change of file, contrast or zoom?",
     figure="Calls changed",
@@ -174,7 +182,11 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
         to_settle = ""
         if status == "inconclusive":
             to_settle = CUT_SHORT if has_shortcut else more_patients(grounds.patients)
-        note = f"The edit that changes the most is {edit}." if share.value > 0 else "No call changed."
+        note = (
+            f"It is most affected when films are {SPOKEN.get(edit, edit)}."
+            if share.value > 0
+            else "No call changed."
+        )
         findings.append(Finding(status=status, estimate=share, chance=0, note=note, to_settle=to_settle))
     return min(findings, key=lambda each: (WORST_FIRST.index(each.status), -each.estimate.value))
 

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from overread.arrays import chunks
 from overread.checks.check import Check, Turn
-from overread.checks.judging import Grounds, in_doubt, over, with_masks_in_doubt
+from overread.checks.judging import Grounds, in_doubt, more_patients, over, with_masks_in_doubt
 from overread.evidence.classifier import Candidate, Classifier
 from overread.evidence.exam import Exam
 from overread.evidence.maps import Maps, fixed_maps, partners
@@ -151,6 +151,8 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
     if (focus := candidate.focus.get("grad_cam")) is None:
         return Finding(status="not run", note="It needs lung masks and Grad-CAM.")
     finding = Finding(status=over(focus.lift, USEFUL_LIFT, focus.patients), estimate=focus.lift, chance=1)
+    if finding.status == "inconclusive":
+        finding = in_doubt(finding, "", more_patients(focus.patients))
     if finding.status == "pass" and not focus.share_over_other_film.low > 0:
         finding = in_doubt(finding, "Another film's map covers the lungs about as well.")
     return with_masks_in_doubt(finding, grounds)

@@ -26,6 +26,12 @@ SPOKEN = {
     "framing": "how the chest is placed and sized in the frame",
     "objects": "dense objects over the lungs, such as clips and wires",
 }
+BRIEFLY = {
+    "outside": "the surroundings",
+    "acquisition": "the films' style",
+    "framing": "the framing",
+    "objects": "dense objects",
+}
 EDITS = {
     "outside": "Amid the surroundings of a film of the other class",
     "acquisition": "In the other class's style",
@@ -103,7 +109,7 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
     if finding.status != "fail" and candidate.external and candidate.external.probes:
         elsewhere = _finding(candidate.external.probes)
         if elsewhere.status == "fail":
-            return elsewhere.model_copy(update={"note": sentences("On the external films:", elsewhere.note)})
+            return elsewhere.model_copy(update={"note": sentences(elsewhere.note, "That shows on the external films.")})
     return with_masks_in_doubt(finding, grounds)
 
 
@@ -132,7 +138,7 @@ def _finding(probes: Probes) -> Finding:
         notes = ["The classes' films differ in a grain that no edit imitates."]
         to_settle = "Save the films of every class in the same way."
     elif status == "inconclusive":
-        notes = [f"Not ruled out: {', '.join(named)}."]
+        notes = [f"It may rely on {_briefly(named)}."]
     return Finding(
         status=status,
         estimate=share,
@@ -143,6 +149,10 @@ def _finding(probes: Probes) -> Finding:
     )
 
 
+def _briefly(causes: list[str]) -> str:
+    return " and ".join(BRIEFLY[cause] for cause in causes)
+
+
 def _reliance(probes: Probes, failing: list[str]) -> list[str]:
     notes = [f"It relies on {SPOKEN[failing[0]]}."]
     if probes.causes[failing[0]].share.value < 0:
@@ -151,7 +161,7 @@ def _reliance(probes: Probes, failing: list[str]) -> list[str]:
         regions = probes.detail.regions
         if sure := {name: abs(each.value) for name, each in regions.items() if each.low > 0 or each.high < 0}:
             notes.append(f"The largest part is in the {max(sure, key=sure.__getitem__)}.")
-    return [*notes, f"Also failed: {', '.join(failing[1:])}."] if failing[1:] else notes
+    return [*notes, f"It also relies on {_briefly(failing[1:])}."] if failing[1:] else notes
 
 
 def panels(gallery: Gallery, results: list[CandidateResults]) -> dict[str, list[Row]]:

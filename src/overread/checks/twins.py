@@ -193,7 +193,12 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
         note = f"The maps are {method_name(row.method)}'s."
         if status == "pass" and _owed_to_the_image(row, candidate.quality[row.method]):
             status, note = "inconclusive", f"{note} A model with shuffled weights agrees nearly as well."
-        findings.append(Finding(status=status, estimate=row.agreement_beyond_chance, chance=0, note=note))
+        to_settle = "It needs more twins. Raise --seeds." if status == "inconclusive" else ""
+        findings.append(
+            Finding(
+                status=status, estimate=row.agreement_beyond_chance, chance=0, note=note, to_settle=to_settle
+            )
+        )
     return min(findings, key=lambda each: (WORST_FIRST.index(each.status), each.estimate.value))
 
 

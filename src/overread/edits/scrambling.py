@@ -63,9 +63,10 @@ def in_any_frame(films: Tensor, draws: Draws) -> Tensor:
 
 
 def in_any_style(films: Tensor, draws: Draws) -> Tensor:
-    """Another tone, shading, sharpness, grain and compression."""
+    """Another tone, shading, local contrast, sharpness, grain and compression."""
     films = films ** _uniform(draws, -0.7, 0.7).exp() * _shading(films, draws)
-    films = _refocused(films, draws) + _stripes(films, draws)
+    films = _refocused(films, draws, spreads=(2, 8), gains=(-0.6, 0.9))  # local contrast
+    films = _refocused(films, draws, spreads=(0.5, 1.6), gains=(-1.5, 1.5)) + _stripes(films, draws)
     noise = np.stack([each.standard_normal(films.shape[1:], np.float32) for each in draws])
     films = (films + _uniform(draws, 0, 0.045, chance=0.6) * torch.from_numpy(noise)).clamp(0, 1)
     for row, each in enumerate(draws):
@@ -81,16 +82,19 @@ def _shading(films: Tensor, draws: Draws) -> Tensor:
     return (1 + tilt + _uniform(draws, -0.45, 0.3, chance=0.6) * (across**2 + down**2)).clamp_min(0.1)
 
 
-def _refocused(films: Tensor, draws: Draws) -> Tensor:
-    """Detail finer than a drawn scale is weakened or strengthened."""
-    spread = _uniform(draws, 0.5, 1.6) * films.shape[-1] / REFERENCE_SIDE
-    reach = round(3 * films.shape[-1] / REFERENCE_SIDE)
-    kernels = (-(torch.arange(-reach, reach + 1) ** 2) / (2 * spread**2)).softmax(dim=-1)
-    soft = F.pad(films, [reach] * 4, "reflect").transpose(0, 1)  # films as channels, for a kernel each
-    for kernel in (kernels, kernels.mT):
-        soft = F.conv2d(soft, kernel, groups=len(films))
-    gain = _uniform(draws, -1.5, 1.5, chance=0.85).clamp_min(-1)
-    return films + gain * (films - soft.transpose(0, 1))
+def _refocused(
+    films: Tensor, draws: Draws, spreads: tuple[float, float], gains: tuple[float, float]
+) -> Tensor:
+    """Detail finer than a drawn scale is weakened or strengthened. The scale differs across and down."""
+    places = torch.arange(films.shape[-1]) * REFERENCE_SIDE / films.shape[-1]
+    down, across = (
+        (-((places - places[:, None]) ** 2) / (2 * _uniform(draws, *spreads) ** 2))
+        .clamp_min(-30)
+        .softmax(dim=-1)
+        for _ in range(2)
+    )
+    gain = _uniform(draws, *gains, chance=0.85).clamp_min(-1)
+    return films + gain * (films - down @ films @ across.mT)
 
 
 def _stripes(films: Tensor, draws: Draws) -> Tensor:

@@ -30,8 +30,13 @@ def tally(measured: Accuracy, classes: list[str]) -> str:
 
 
 def _errors(right: Estimate) -> str:
-    value, low, high = (number(1 - each, ".0%") for each in (right.value, right.high, right.low))
+    value, low, high = map(_percent, (1 - right.value, 1 - right.high, 1 - right.low))
     return f"{value}; likely {low} to {high}"
+
+
+def _percent(share: float) -> str:
+    """A few errors must not be rounded to none."""
+    return number(share, ".1%" if 0.0001 < min(share, 1 - share) < 0.01 else ".0%")
 
 
 def in_use(measured: Accuracy) -> str:
@@ -53,8 +58,8 @@ def reliance(candidate: CandidateResults) -> str:
         )
     if finding.status == "fail":
         share = number(abs(finding.estimate.value), ".0%")
-        return f"{finding.note} The largest shortcut explains about {share} of the gap in its scores."
-    return f"{ANSWERS[finding.status]}. {finding.note}".strip()
+        return f"{finding.note} The largest shortcut makes about {share} of the gap between the classes."
+    return f"Whether it relies on a shortcut is {ANSWERS[finding.status].lower()}. {finding.note}".strip()
 
 
 def picture(results: StudyResults, candidate: CandidateResults) -> Cell | None:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -166,7 +167,7 @@ def separability(axes: Axes, candidates: list[CandidateResults], method: str) ->
         }
         if not any(pairs.values()):
             continue
-        names.append(candidate.name)
+        names.append(textwrap.fill(candidate.name, 20))
         values = [value for each in pairs.values() for value in each]
         axes.boxplot(
             [values],

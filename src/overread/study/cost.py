@@ -20,9 +20,9 @@ from overread.study.fit.cohorts import Cohort
 from overread.study.fit.train import train
 from overread.study.fit.views import Views
 
-TRAINING_STEP, PENALISED_STEP = 3.5, 8  # in forward passes of the same links
+PENALISED_STEP = 2.3  # in plain steps
 # Work that runs no model is counted in yardsticks. An edit is of a film of 224 pixels.
-EDIT, AUGMENTING, SCRAMBLING = 0.5, 0.3, 1.5
+EDIT, AUGMENTING, SCRAMBLING = 0.5, 0.3, 0.9
 DECODING, DECODING_A_MEGAPIXEL = 0.3, 1.5
 FINISHING, FINISHING_A_CANDIDATE, MEASURING_A_FILM = 600, 300, 0.1
 
@@ -57,9 +57,6 @@ def estimate_cost(tasks: list[Task], device: torch.device, side: int) -> Cost:
                 firsts, Views(firsts[0], films, validation, masks, seed, device), task.store.scratch_bytes
             )
             links = timed(firsts[0].blueprint.arch, cohort.chain, firsts[0].blueprint.example())
-            if firsts[0].recipe.bfloat16:
-                with mixed_precision(device, on_cpu=True):
-                    links = _seconds_per_film(cohort.chain, firsts[0].blueprint.example().to(device))
             cost.runs_to_train += len(call)
             cost.seconds += _training_seconds(cohort, links)
             cost.disk_bytes += (
@@ -93,14 +90,38 @@ def _training_seconds(cohort: Cohort, links: list[float]) -> float:
     seconds = sum(links[: max(cohort.banked.values())]) * (made * films + checks)
     if any(cohort.banked.values()):
         seconds += AUGMENTING * per_pixel * made * films
+    steps: dict[tuple[int, int], float] = {}
     for run, cut in cohort.banked.items():
-        step = PENALISED_STEP if run.remedy.penalised else TRAINING_STEP
-        shown = run.recipe.steps * run.recipe.batch_size if run.recipe.steps else run.recipe.epochs * films
-        shown *= 2 if run.remedy.paired else 1
-        seconds += sum(links[cut:]) * (step * shown + run.recipe.epochs * checks)
+        recipe, drawings = run.recipe, 2 if run.remedy.paired else 1
+        if (kind := (cohort.cuts[run], recipe.batch_size)) not in steps:
+            steps[kind] = _step_seconds(
+                cohort, cohort.cuts[run], drawings * recipe.batch_size, bool(recipe.bfloat16)
+            )
+        step = sum(links[cut : cohort.cuts[run]]) + steps[kind] * (
+            PENALISED_STEP if run.remedy.penalised else 1
+        )
         if not cut:
-            seconds += (SCRAMBLING if run.remedy.paired else AUGMENTING) * per_pixel * shown
+            step += (SCRAMBLING if run.remedy.paired else AUGMENTING) * per_pixel
+        shown = drawings * (recipe.steps * recipe.batch_size if recipe.steps else recipe.epochs * films)
+        seconds += step * shown + sum(links[cut:]) * recipe.epochs * checks
     return seconds
+
+
+def _step_seconds(cohort: Cohort, cut: int, batch_size: int, bfloat16: bool) -> float:
+    """For one film to go forward and back through the links that train."""
+    if not any(each.requires_grad for each in cohort.chain[cut:].parameters()):  # as in an SVM
+        return 0
+    count = min(batch_size, max(2, batch_size_for(cohort.trunk.examples[0])))
+    inputs = torch.cat([cohort.trunk.examples[cut]] * count)
+    tail = cohort.chain[cut:].to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+
+    def step() -> None:
+        with mixed_precision(inputs.device, bfloat16):
+            total = tail(inputs.clone()).sum()
+        total.backward()
+        total.item()  # waits for a GPU
+
+    return min(timeit.repeat(step, number=1, repeat=2)) / count
 
 
 def _scratch_bytes(cohort: Cohort) -> int:

@@ -33,8 +33,12 @@ def take_turns(plan: Plan) -> tuple[DataChecks, list[CandidateResults]]:
     exam = plan.exam
     _prepare(plan)
     data = _check_data(plan) if len(plan.trained) else None
-    # Runs above one trunk must train together to share it.
-    _run(plan, [model.task for model in exam.models if model.task and model.origin.depth != "full"])
+    # A run that is only a twin can wait, unless it shares a trunk with the others, or a cluster has room.
+    judged = exam.models if plan.cluster else [model for each in exam.candidates for model in each.repeats]
+    _run(
+        plan,
+        [each.task for each in exam.models if each.task and (each in judged or each.origin.depth != "full")],
+    )
     sheets = [_Sheet(plan, each) for each in exam.candidates]
     for turn in Turn:
         for check in [each for each in CHECKS if each.turn == turn]:

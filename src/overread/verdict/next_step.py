@@ -37,15 +37,13 @@ def next_step(results: StudyResults) -> str:
 
 
 def _after_failure(results: StudyResults, subject: CandidateResults, failed: set[str]) -> str:
-    can_retrain = results.kind != "train" and results.data.chest_films
-    if "shortcut" in failed and can_retrain:
-        return RETRAIN
-    if "shortcut" in failed:
-        return "Training did not remove the shortcut. Add films in which that cue does not follow the label."
-    if "discrimination" in failed and can_retrain:
+    is_robust = subject.remedy == "robust" and results.kind != "study"  # whose budget may be too small for it
+    if failed & {"shortcut", "discrimination"} and results.data.chest_films and not is_robust:
         return RETRAIN
     if "discrimination" in failed:
         return "These films do not support a model. Check the labels, and add patients of the rarest class."
     if "external" in failed and subject.findings["external"].cause != "threshold":
         return "Add films like the external ones, of every class, to its training films, and train it again."
+    if "shortcut" in failed:
+        return "Training did not remove the shortcut. Add films in which that cue does not follow the label."
     return "Choose a new threshold: audit it with --sensitivity, on films from where it will be used."
