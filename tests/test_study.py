@@ -264,7 +264,7 @@ def test_strict_stops_when_a_deciding_finding_could_not_run(cli, study_arguments
         tmp_path / "run", *LEAN, "--depth", "frozen", "--set=explain.methods=[]", "--strict"
     )
     printed = cli(*words, status=4)
-    assert "yet: a check that decides is not settled" in printed
+    assert "yet: it has not passed every required check" in printed
     assert "probe.pairs above 0" in printed.partition("Not settled under --strict")[2]
     cli("report", tmp_path / "run", "--strict", "--accept-unsettled")
 

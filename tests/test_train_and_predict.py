@@ -26,7 +26,12 @@ from overread.training.schedule import batches_in
 
 BARE = {"probe": {"pairs": 0}, "explain": {"methods": []}}
 TINY = ["--arch", "test_resnet", "--seeds", "1", "--set=data.image_size=64", "--set=training.steps=6"]
-TINY += ["--set=training.batch_size=4", "--set=training.epochs=3", "--set=explain.methods=[]", "--set=probe.pairs=0"]
+TINY += [
+    "--set=training.batch_size=4",
+    "--set=training.epochs=3",
+    "--set=explain.methods=[]",
+    "--set=probe.pairs=0",
+]
 
 
 @pytest.fixture(scope="module")

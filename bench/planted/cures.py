@@ -6,7 +6,6 @@ Rows are added to results/cures.csv as they finish. With no arguments, it scores
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 from run import RESULTS, normal_films
@@ -36,9 +35,9 @@ def trained(split):
     films, draws = split.films(), stream("cures")
 
     def twice(rows):
-        rows, donors = np.tile(rows, 2), draws.integers(len(films), size=2 * len(rows))
+        donors = draws.integers(len(films), size=2 * len(rows))
         drawn = scrambled(
-            films[rows], split.masks[rows], films[donors], split.masks[donors], draws.spawn(len(rows))
+            films[rows], split.masks[rows], films[donors], split.masks[donors], draws.spawn(len(donors))
         )
         return blueprint.normalise(drawn)
 

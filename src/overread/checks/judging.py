@@ -49,7 +49,8 @@ def sentences(*parts: str) -> str:
 
 
 def more_patients(patients: int, kind: str = "test patients") -> str:
-    return f"It needs more {kind}: the rarest class has {patients:,}."
+    least = f", and a pass takes at least {FEWEST_PATIENTS}" if patients < FEWEST_PATIENTS else ""
+    return f"It needs more {kind}: the smallest class has {patients:,}{least}."
 
 
 def in_doubt(finding: Finding, note: str, to_settle: str = "") -> Finding:

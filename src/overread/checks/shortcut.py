@@ -109,7 +109,9 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
     if finding.status != "fail" and candidate.external and candidate.external.probes:
         elsewhere = _finding(candidate.external.probes)
         if elsewhere.status == "fail":
-            return elsewhere.model_copy(update={"note": sentences(elsewhere.note, "That shows on the external films.")})
+            return elsewhere.model_copy(
+                update={"note": sentences(elsewhere.note, "That shows on the external films.")}
+            )
     return with_masks_in_doubt(finding, grounds)
 
 

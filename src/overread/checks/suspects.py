@@ -19,7 +19,7 @@ from overread.runfolder.summaries import Record, Suspect
 SUSPECT_AUC, HARMLESS_AUC = 0.55, 0.65
 MOST_VALUES = 12  # of one field, commonest first
 RULE = Rule(
-    question="Is its score free of view, site, device and your own columns?",
+    question="Does it ignore the view, hospital, machine and any columns that you name?",
     figure="Within-class AUC",
     scale="0.5 means that the score ignores them, and 1 that it follows one wholly.",
     rule="Among films of one class, the score ranks those with one value of a field against the rest. A "

@@ -26,8 +26,12 @@ def _uniform(draws: Draws, low: float, high: float, chance: float = 1) -> Tensor
 
 
 def scrambled(films: Tensor, masks: Tensor, donors: Tensor, donor_masks: Tensor, draws: Draws) -> Tensor:
-    """Each film's lungs, under other objects, amid its donor's surroundings, in a new frame and style."""
-    joined = with_surroundings(without_objects(films, masks), masks, donors, donor_masks)
+    """Each film's lungs, under other objects, amid a donor's surroundings, in a new frame and style.
+
+    There is a drawing for each donor. With twice as many donors as films, the films come round twice.
+    """
+    turns = torch.arange(len(donors)) % len(films)
+    joined = with_surroundings(without_objects(films, masks)[turns], masks[turns], donors, donor_masks)
     return in_any_style(in_any_frame(with_objects(joined.cpu(), draws), draws), draws).to(films)
 
 

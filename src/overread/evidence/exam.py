@@ -28,7 +28,7 @@ from overread.measures.shortcuts import Trial
 from overread.measures.swap import Pairs
 from overread.runfolder.jobs import Store, Task
 
-LIKELY_PAIRS = 64
+LIKELY_PAIRS = 40  # between the first look, where a shortcut shows, and the second
 MISREAD = 1.15  # a misread film is explained for two classes
 
 

@@ -7,6 +7,9 @@ from overread.report.wording import number, span
 from overread.runfolder.results import ANSWERS, CandidateResults, Cell, Finding, Results, Rule, StudyResults
 from overread.runfolder.summaries import Accuracy, Residuals
 
+COARSE = "The map is coarse, and spills past the lungs, so the verdict does not rest on it."
+POOR_RATE = 0.6  # of the right calls in one class
+
 
 def tally(measured: Accuracy, classes: list[str]) -> str:
     """How many films it gets right and wrong, at its threshold if it has one. Seeds are averaged."""
@@ -22,16 +25,16 @@ def tally(measured: Accuracy, classes: list[str]) -> str:
     cleared, found = measured.recall.values()
     if point and point.confusion:
         cleared, found = point.specificity, point.sensitivity
-    missed, flagged = _errors(found), _errors(cleared)
+    missed, flagged = films[1] - right[1], films[0] - right[0]
     return (
-        f"Of {films[1]:,} films with {classes[1]}, it finds {right[1]:,} and misses {films[1] - right[1]:,} "
-        f"({missed}). Of {films[0]:,} without, it wrongly flags {films[0] - right[0]:,} ({flagged})."
+        f"Of {films[1]:,} films with {classes[1]}, it finds {right[1]:,}. It misses {missed:,}, "
+        f"{_errors(found)}. Of {films[0]:,} without, it wrongly flags {flagged:,}, {_errors(cleared)}."
     )
 
 
 def _errors(right: Estimate) -> str:
     value, low, high = map(_percent, (1 - right.value, 1 - right.high, 1 - right.low))
-    return f"{value}; likely {low} to {high}"
+    return f"or {value} (the true rate could be {low} to {high})"
 
 
 def _percent(share: float) -> str:
@@ -53,12 +56,13 @@ def reliance(candidate: CandidateResults) -> str:
     finding = candidate.findings["shortcut"]
     if finding.status == "pass":
         return (
-            "No shortcut was found. Its score hardly moves with what lies around the lungs, how a film was "
-            "made or framed, or clips and wires. A faint cue within the lungs cannot be ruled out."
+            "The lungs, as far as the tests can tell. No shortcut was found: changing what lies around "
+            "them, or how a film was made or framed, hardly moves its score. It might still use a faint "
+            "clue within them."
         )
     if finding.status == "fail":
         share = number(abs(finding.estimate.value), ".0%")
-        return f"{finding.note} The largest shortcut makes about {share} of the gap between the classes."
+        return f"{finding.note} About {share} of what separates its scores comes from the largest shortcut."
     return f"Whether it relies on a shortcut is {ANSWERS[finding.status].lower()}. {finding.note}".strip()
 
 
@@ -75,14 +79,16 @@ def picture(results: StudyResults, candidate: CandidateResults) -> Cell | None:
     regions = [cell for cell in cells("regions") if cell["caption"].startswith(f"{candidate.name}: ")]
     if cause == "outside" and regions:
         return regions[0] | {"caption": "Orange marks the places outside the lungs that its score follows."}
-    if cause and (edit := cells("edits", cause)):
+    shows_here = cause and candidate.probes and "fail" in candidate.probes.causes[cause].statuses
+    if cause and shows_here and (edit := cells("edits", cause)):
         return edit[-1] | {
             "caption": "This change leaves the disease alone, yet moves its score. Orange is made brighter."
         }
     typical = cells("grad_cam", f"Typical {results.data.classes[-1]}:")
     if maps := [cell for cell in typical if cell["caption"].startswith(f"{candidate.name} finds")]:
         return maps[0] | {
-            "caption": f"Yellow is where it looks on a typical film of {results.data.classes[-1]}."
+            "caption": f"Yellow is roughly where it looks on a typical film of {results.data.classes[-1]}. "
+            f"{COARSE}"
         }
     return None
 
@@ -97,7 +103,10 @@ def warnings(results: StudyResults, candidate: CandidateResults) -> list[str]:
     found = [
         in_words(rule, each) for rule, each in judged if each.status == "fail" or rule.is_unsettled(each)
     ]
-    accuracy = candidate.findings["discrimination"]
+    accuracy, point = candidate.findings["discrimination"], candidate.operating_point
+    rates = [point.sensitivity, point.specificity] if point else candidate.recall.values()
+    if accuracy.status == "pass" and (lowest := min(each.value for each in rates)) < POOR_RATE:
+        found.append(f"It ranks films well, but as it is set, it gets {1 - lowest:.0%} of one class wrong.")
     if accuracy.status == "pass" and accuracy.note:
         found.append(accuracy.note)
     return found

@@ -43,19 +43,22 @@ def headline(results: Results | Overview) -> str:
 
 def _of_one_model(results: StudyResults) -> str:
     (candidate,), data = results.candidates, results.checks.findings
-    name = "this model" if results.kind == "train" else candidate.name
+    name = "this model" if results.kind == "train" or candidate.name == "model" else candidate.name
     if "pixels" in data and data["pixels"].status == "fail":
         return f"Do not use {name}: this data cannot support a model"
     if results.recommendation.candidate:
-        return f"Recommended: {name} passed every check that decides"
+        elsewhere = (
+            "on external films too" if candidate.external else "but is not yet tested at another hospital"
+        )
+        return f"Recommended: {name} passed the required checks, {elsewhere}"
     if results.recommendation.verdict == "unsettled":
-        return f"Do not use {name} yet: a check that decides is not settled"
+        return f"Do not use {name} yet: it has not passed every required check"
     faults = [
         fault
         for key, fault in FAULTS.items()
         if key in candidate.findings and candidate.findings[key].status == "fail"
     ]
-    return f"Do not use {name}: {' and '.join(faults[:2]) or 'it failed a check that decides'}"
+    return f"Do not use {name}: {' and '.join(faults[:2]) or 'it failed a required check'}"
 
 
 def number(value: float, style: str = ".3f") -> str:

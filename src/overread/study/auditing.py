@@ -89,7 +89,9 @@ def plan_audit(
     )
     if all(each.known.fixed or (each.known.sure and not overruled) for each in given):
         return plan
-    return replace(plan, caveat="Its preprocessing is not confirmed by --expect.")
+    return replace(
+        plan, caveat="It is not confirmed that films were prepared as the model needs. --expect checks that."
+    )
 
 
 def run_audit(plan: Plan, given: Sequence[GivenModel], transformed: bool) -> None:

@@ -53,6 +53,6 @@ def announce(plan: Plan) -> None:
 
 
 def _duration(seconds: float) -> str:
-    if seconds < 180:
+    if seconds < 300:
         return f"{max(5, 5 * round(seconds / 5))} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} hours"

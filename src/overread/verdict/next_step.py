@@ -30,10 +30,10 @@ def next_step(results: StudyResults) -> str:
             for rule, each in judged
             if rule.is_unsettled(each) or rule.rules_out(each)
         ]
-        return " ".join(["Settle what is open, and run it again.", *dict.fromkeys(filter(None, steps))])
+        return " ".join([*dict.fromkeys(filter(None, steps)), "Then run it again."])
     if subject.external:
         return "Score new films with it."
-    return "Test it on another hospital's films with --external before you rely on it. To score new films:"
+    return "Test it on another hospital's films (with --external) before you rely on it. To score new films:"
 
 
 def _after_failure(results: StudyResults, subject: CandidateResults, failed: set[str]) -> str:

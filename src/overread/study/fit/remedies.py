@@ -27,7 +27,7 @@ class Remedy:
     # Changes some training films' images before they are augmented. Each film has a key for its draws.
     edit: Callable[["Views", FilmSet, Tensor, list[str]], Tensor] | None = None
     penalised: bool = False  # whether the input's gradient outside the lungs joins the loss
-    paired: bool = False  # whether each film is edited twice at every step, in place of augmentation
+    paired: bool = False  # whether `edit` gets two keys a film at every step, and stands in for augmentation
     members: int = 0  # plain runs whose logits it averages
 
     @property

@@ -59,9 +59,11 @@ class Views:
     def _twice(self, films: FilmSet, view: int) -> Tensor:
         """A film can come up many times in an epoch, so its draws depend on its batch too."""
         assert self.run.remedy.edit
-        batch, both = stream_seed(*self._keys(films, view)), films[np.tile(np.arange(len(films)), 2)]
-        keys = [f"{batch}/{place}" for place in range(len(both))]
-        return self.run.blueprint.normalise(self.run.remedy.edit(self, both, both.images(self.device), keys))
+        batch = stream_seed(*self._keys(films, view))
+        keys = [f"{batch}/{place}" for place in range(2 * len(films))]
+        return self.run.blueprint.normalise(
+            self.run.remedy.edit(self, films, films.images(self.device), keys)
+        )
 
     def _keys(self, films: FilmSet, view: int | None) -> list[str]:
         return [f"{self.seed}/{digest}/{view}" for digest in films.table["digest"]]
