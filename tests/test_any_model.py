@@ -442,3 +442,15 @@ def test_flags_for_another_model_leave_a_studys_weights_as_they_are(finished, au
     )
     with pytest.raises(ov.InputError, match="Audit it apart"):
         audited(weights, size=96)
+
+
+def test_a_function_may_run_a_torch_model_of_its_own_and_return_an_array(root, network):
+    table = ov.predict(
+        lambda inputs: network(inputs).numpy(),
+        root / "films",
+        size=SIDE,
+        outputs="logits",
+        settings={"data": {"odd_films": "keep"}},
+        **RAW,
+    )
+    assert table["probability"].to_numpy() == pytest.approx(chances(network, read(root)), abs=1e-4)

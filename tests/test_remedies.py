@@ -233,7 +233,7 @@ def test_strict_stops_for_a_shortcut_and_names_the_cure(cli, marked, arguments, 
     out = shutil.copytree(marked / "run", tmp_path / "run")
     printed = cli(*arguments("--strict", out=out), status=3)
     assert "0 of 1 runs to train" in printed
-    assert "Do not use test_resnet-partial: it relies on a shortcut" in printed
+    assert "Do not use “test_resnet-partial”: it relies on a shortcut" in printed
     assert f"overread train {marked / 'films'} --out trained --masks {marked / 'masks'}" in printed
     assert "It relies on what lies outside the lungs." in cli("report", out, "--strict", status=3)
     cli("report", out)

@@ -22,13 +22,16 @@ from overread.streams import stream
 from overread.study.spec import load_spec
 from overread.training.trainer import Examples, Trainer
 
-STEPS, CURED_WITHIN, SEED = 150, 0.05, 20_000  # a quarter of the steps that `train` takes
+STEPS, CURED_WITHIN, SEED = 150, 0.05, 20_000
 TABLE = RESULTS / "cures.csv"
 
 
 def trained(split):
-    spec = load_spec("train", flags={"training": {"steps": STEPS, "epochs": 1}})
-    recipe = spec.recipe(spec.arch[0], "full", "robust")
+    """The recipe in fewer steps, at a rate that is higher by as much, so that it goes as far."""
+    spec = load_spec("train")
+    whole = spec.recipe(spec.arch[0], "full", "robust")
+    rate = whole.learning_rate * whole.steps / STEPS
+    recipe = whole.model_copy(update={"steps": STEPS, "epochs": 1, "learning_rate": rate})
     blueprint = make_blueprint(spec.arch[0], ("clear", "opacity"), SIZE, recipe.dropout, recipe.width)
     model = build_model(blueprint).to(memory_format=torch.channels_last)
     rescale_logits(model, 0)

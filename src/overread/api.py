@@ -255,6 +255,8 @@ def predict(
             f"Of {len(table):,} films: "
             f"{'; '.join(f'{count:,} {name}' for name, count in outcomes.most_common())}."
         )
+        if predictor.threshold:
+            say(f"A film is called {predictor.classes[1]} from a probability of {predictor.threshold:.3g}.")
         for warning in table.attrs["warnings"]:
             say(f"Warning: {warning}")
     return table

@@ -74,7 +74,10 @@ def finding_of(aucs: dict[str, Estimate], masks: Masks) -> Finding:
     if best.value > SEPARATING_AUC and best.low > SURE_AUC:  # no interval clears the bar without hundreds
         status = "fail"
     note = f"AUC by {', '.join(f'{name} {each.value:.2f}' for name, each in aucs.items() if name != 'all')}."
-    note = f"{note} {NO_CURE}" if status == "fail" else note
+    if status == "fail":
+        note = f"{note} {NO_CURE}"
+    elif best.value > SURE_AUC:
+        note = f"{note} They overlap only a little, so a model can easily take a shortcut."
     finding = Finding(
         status=status,
         estimate=best,

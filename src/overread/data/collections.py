@@ -184,7 +184,8 @@ def _as_listing(root: Path, table: pd.DataFrame, finding: str, reading: Reading,
     )
     listing = as_finding(listing, finding, reading, source)
     paths = listing.table["path"]
-    found = [os.path.isfile(f"{root}/{path}") for path in paths.tolist()]  # noqa: PTH113, as Path is slow
+    # Path.is_file() would take longer than reading the tables.
+    found = [bool(path) and os.access(f"{root}/{path}", os.F_OK) for path in paths.tolist()]
     absent = ~pd.Series(found, paths.index, bool)
     if len(absent) and absent.all():
         raise InputError(

@@ -43,5 +43,5 @@ def scores_in(outputs: Any) -> Any:
 
 
 def black_box(function: Callable[[Any], Any], digest: str = "") -> Foreign:
-    """For a function that may turn its inputs into arrays, which a tensor with a gradient would refuse."""
-    return Foreign(lambda inputs: function(inputs.detach()), digest)
+    """For a function that may turn tensors into arrays, which one with a gradient would refuse."""
+    return Foreign(torch.no_grad()(lambda inputs: function(inputs.detach())), digest)

@@ -56,7 +56,7 @@ def _verdict(results: StudyResults) -> list[str]:
     if subject.external:
         lines.append(f"External films: {answer.tally(subject.external, classes)}")
     baseline = subject.baseline.get("all")
-    with_no_lungs = f" With no lungs and no model it is {with_span(baseline)}." if baseline else ""
+    with_no_lungs = f" A rule that never sees the lungs gets {with_span(baseline)}." if baseline else ""
     lines += [f"ROC-AUC is {with_span(subject.auc)}.{with_no_lungs}", answer.reliance(subject)]
     return lines + [f"Warning: {each}" for each in answer.warnings(results, subject)]
 

@@ -43,7 +43,7 @@ def headline(results: Results | Overview) -> str:
 
 def _of_one_model(results: StudyResults) -> str:
     (candidate,), data = results.candidates, results.checks.findings
-    name = "this model" if results.kind == "train" or candidate.name == "model" else candidate.name
+    name = "this model" if results.kind == "train" or candidate.name == "model" else f"“{candidate.name}”"
     if "pixels" in data and data["pixels"].status == "fail":
         return f"Do not use {name}: this data cannot support a model"
     if results.recommendation.candidate:

@@ -90,7 +90,9 @@ def plan_audit(
     if all(each.known.fixed or (each.known.sure and not overruled) for each in given):
         return plan
     return replace(
-        plan, caveat="It is not confirmed that films were prepared as the model needs. --expect checks that."
+        plan,
+        caveat="It is not confirmed that films were prepared as the model needs. "
+        "--expect checks that against a table of your own predictions.",
     )
 
 

@@ -46,10 +46,16 @@ def announce(plan: Plan) -> None:
         f"{len(films.test):,} to test."
     )
     runs = {part.origin.job for model in models for part in model.parts if part.task}
-    work = f"{cost.runs_to_train} of {len(runs)} runs to train" if runs else f"{len(models)} to audit"
+    work = (
+        f"{cost.runs_to_train} of {len(runs)} runs to train"
+        if runs
+        else f"{len(models)} model{'s' if len(models) > 1 else ''} to audit"
+    )
     device = models[0].device.type
     where = f"on Ray ({device}). This machine's CPU alone would take" if plan.cluster else f"on {device}:"
     say(f"{work} {where} about {_duration(cost.seconds)} and {disk / 1e9:.1f} GB of disk.")
+    if not runs and plan.exam.probe.pairs:
+        say("That is if a shortcut shows early. Clearing a model of them can take twice as long.")
 
 
 def _duration(seconds: float) -> str:

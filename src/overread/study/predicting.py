@@ -86,9 +86,12 @@ class Predictor:
         if self.feeding.assumed and not self.card:
             found.append(f"It was assumed that the model takes {', with '.join(self.feeding.assumed)}.")
         if not self.threshold and len(self.classes) == 2:
-            found.append(
-                "The model came with no threshold, so calls are made at 0.5. Give --threshold or --audit."
+            cause = (
+                "Its audit chose no threshold, for want of validation films"
+                if self.card
+                else "The model came with no threshold"
             )
+            found.append(f"{cause}, so calls are made at 0.5. --threshold sets another.")
         if not self.card:
             found.append("Nothing says that this model was audited, or what its training films look like.")
         elif self.card.objections:

@@ -45,5 +45,5 @@ def _after_failure(results: StudyResults, subject: CandidateResults, failed: set
     if "external" in failed and subject.findings["external"].cause != "threshold":
         return "Add films like the external ones, of every class, to its training films, and train it again."
     if "shortcut" in failed:
-        return "Training did not remove the shortcut. Add films in which that cue does not follow the label."
+        return "Raise training.steps, or add films in which the shortcut does not follow the label."
     return "Choose a new threshold: audit it with --sensitivity, on films from where it will be used."
