@@ -122,6 +122,10 @@ def test_a_plain_torchvision_pipeline_is_reproduced(cli, resnet, phantoms, tmp_p
         roc_auc_score(folder.targets, probabilities)
     )
     assert results["candidates"][0]["methods"] == ["grad_cam", "deep_shap", "integrated_gradients"]
+    scored = ov.predict(
+        tmp_path / "model.pth", films, audit=tmp_path / "run", settings={"data": {"odd_films": "keep"}}
+    )
+    assert scored["probability"].to_numpy() == pytest.approx(probabilities, abs=1e-5)
     assert "The data has no test split" in (tmp_path / "run/report.html").read_text()
 
 

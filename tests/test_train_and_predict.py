@@ -172,6 +172,10 @@ def test_an_audit_hands_its_feeding_threshold_and_verdict_to_predict(demo, films
     assert "What it finds and misses" in results._repr_html_()
     with pytest.raises(ov.InputError, match="other weights"):
         ov.predict(model, films, audit=tmp_path)
+    with pytest.raises(ov.InputError, match="has changed"):  # the same weights, in other code
+        ov.predict(Then(model, lambda logits: logits), films, audit=tmp_path)
+    with pytest.raises(ov.InputError, match="positive class is opacity"):
+        ov.predict(own, films, audit=tmp_path, positive="normal")
     unaudited = ov.predict(own, films[::20], **feeding)
     assert unaudited["probability"].to_numpy() == pytest.approx(
         ours["probability"].to_numpy()[::20], abs=1e-5

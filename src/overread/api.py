@@ -236,8 +236,10 @@ def predict(
     from overread.devices import memory_named
     from overread.runfolder.tables import write_csv
     from overread.study.given.sources import load_models, named_function
-    from overread.study.predicting import Predictor
+    from overread.study.predicting import Predictor, as_audited
 
+    if audit:
+        spec = as_audited(spec, Path(audit))
     with shown(progress), _held(Path(out), "predict") if out else memory_named():
         own_transform = named_function(transform) if isinstance(transform, str) else transform
         predictor = Predictor(

@@ -24,6 +24,7 @@ class Card(Record):
     profile: Profile | None  # of its training films or, failing those, its test films
     feeding: dict[str, JsonValue] = {}  # the settings that an audit was given
     transformed: bool = False  # whether that audit had the user's own transform
+    witness: list[float] = []  # its logits on one drawn chest, as a digest cannot see a model's code
 
 
 BY_WEIGHTS = TypeAdapter(dict[str, Card])

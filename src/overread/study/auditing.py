@@ -19,7 +19,7 @@ from overread.study.given.classifiers import TrialFilms, as_classifier, in_place
 from overread.study.given.expected import confirm_predictions, require_likely_feeding
 from overread.study.given.feeding import GEOMETRY, feeding_of
 from overread.study.given.model import GivenModel
-from overread.study.handover import card_of
+from overread.study.handover import card_of, witness_of
 from overread.study.inputs import Inputs
 from overread.study.plan import Plan, announce
 from overread.study.runner import examine
@@ -101,8 +101,10 @@ def run_audit(plan: Plan, given: Sequence[GivenModel], transformed: bool) -> Non
     data = {key: value for key, value in changes.get("data", {}).items() if key in ("image_size", "finding")}
     feeding = {"feeding": {"model": changes.get("model", {}), "data": data}, "transformed": transformed}
     cards = {
-        each.digest: card_of(results, candidate, 0).model_copy(update=feeding)
-        for each, candidate in zip(given, results.candidates, strict=True)
+        each.digest: card_of(results, candidate, 0).model_copy(
+            update=feeding | {"witness": witness_of(sat.first)}
+        )
+        for each, candidate, sat in zip(given, results.candidates, plan.exam.candidates, strict=True)
     }
     write_cards(folder.root, cards)
     folder.write_results(results)

@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
-from overread.evidence.classifier import WEIGHTS
+import torch
+
+from overread.data.phantoms import draw_phantom
+from overread.evidence.classifier import WEIGHTS, Classifier
 from overread.evidence.exam import Exam
 from overread.models.weights import save_with_card
 from overread.runfolder.cards import Card
 from overread.runfolder.jobs import Task, job
 from overread.runfolder.results import ANSWERS, CandidateResults, StudyResults
+from overread.streams import stream
 
 
 def card_of(results: StudyResults, candidate: CandidateResults, seed: int) -> Card:
@@ -47,3 +51,9 @@ def handed_over(results: StudyResults, exam: Exam) -> Path | None:
                 / WEIGHTS
             )
     return None
+
+
+@torch.no_grad()
+def witness_of(model: Classifier) -> list[float]:
+    film, _ = draw_phantom(stream("witness"), model.blueprint.image_size, opacity=True, marker=False)
+    return model.load()(model.blueprint.normalise(torch.tensor(film).float()[None, None]))[0].tolist()

@@ -12,7 +12,7 @@ import torch
 from scipy.special import logit, softmax
 
 from overread.arrays import chunks
-from overread.data.classes import number_classes
+from overread.data.classes import class_key, number_classes
 from overread.data.dicom import is_dicom
 from overread.data.dicom_tags import dicom_facts
 from overread.data.framing import Framing, in_8_bits
@@ -36,6 +36,7 @@ from overread.screening.glance import glance
 from overread.study.given.classifiers import TrialFilms, as_classifier
 from overread.study.given.feeding import Feeding, feeding_of
 from overread.study.given.model import GivenModel
+from overread.study.handover import witness_of
 from overread.study.spec import Spec, load_spec, merge
 
 FILMS_AT_ONCE, TRIAL_FILMS, PROFILED = 96, 8, 48
@@ -57,9 +58,10 @@ class Predictor:
         self.given, self.spec, self.card = given, spec, given.card
         if audit:
             self.card = _audited(given, audit, transform is not None)
-            self.spec = load_spec("audit", flags=merge(self.card.feeding, spec.changes))
         self.feeding: Feeding = feeding_of(given, self.spec, transform)
         self.classes = _classes_of(given, self.spec, self.card)
+        if (asked := spec.data.positive) and class_key(asked, self.classes) != self.classes[-1].casefold():
+            raise InputError(f"This model's positive class is {self.classes[-1]}. Leave out --positive.")
         self.threshold = self.spec.operating.threshold or (self.card and self.card.threshold)
         if self.threshold and len(self.classes) > 2:
             raise InputError("--threshold needs a model of two classes. Leave it out.")
@@ -123,9 +125,19 @@ class Predictor:
 
     def _classifier(self, images: torch.Tensor) -> Classifier:
         trial = TrialFilms(images, np.zeros(len(images)))
-        return as_classifier(
+        model = as_classifier(
             self.given, self.feeding, trial, self.spec, self.classes, choose_device(self.spec.device)
         )
+        if (
+            self.card
+            and self.card.witness
+            and not np.allclose(witness_of(model), self.card.witness, 1e-3, 1e-2)
+        ):
+            raise InputError(
+                f"{model.name} does not give the outputs that it gave in its audit, so the model or its "
+                "feeding has changed. Audit it again."
+            )
+        return model
 
     def _batches(self, paths: Sequence[Path]) -> Iterator[Batch]:
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
@@ -172,6 +184,12 @@ class Predictor:
         if len(self.classes) > 2:
             table = table.join(pd.DataFrame(chances, rows, [f"p_{name}" for name in self.classes]))
         return table
+
+
+def as_audited(spec: Spec, audit: Path) -> Spec:
+    """Under the user's settings go those that the audit opened and fed its models by, which they all share."""
+    card, *_ = read_cards(audit).values()
+    return load_spec("audit", flags=merge(card.feeding, spec.changes))
 
 
 def _audited(given: GivenModel, audit: Path, transformed: bool) -> Card:
