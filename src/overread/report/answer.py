@@ -56,9 +56,9 @@ def reliance(candidate: CandidateResults) -> str:
     finding = candidate.findings["shortcut"]
     if finding.status == "pass":
         return (
-            "The lungs, as far as the tests can tell. No shortcut was found: changing what lies around "
-            "them, or how a film was made or framed, hardly moves its score. It might still use a faint "
-            "clue within them."
+            "It relies on the lungs, as far as the tests can tell. No shortcut was found: changing what lies "
+            "around them, or how a film was made or framed, hardly moves its score. It might still use a "
+            "faint clue within them."
         )
     if finding.status == "fail":
         share = number(abs(finding.estimate.value), ".0%")

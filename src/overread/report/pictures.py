@@ -16,7 +16,7 @@ SIDE = 224  # of an overlay, and the least that a film is drawn at
 BLUR = 1 / 32  # of the side, which leaves letters a tenth of the film high illegible
 SPECKLE = 1.5  # single pixels would not show
 OUTLINE = (0.35, 0.85, 1.0, 0.8)
-MAP_OPACITY = 0.6
+MAP_OPACITY = 0.5
 FULL_SHARE = 0.4  # a region with this share gets the full colour
 
 
@@ -94,7 +94,7 @@ class Painter:
 def heat_colours(values: np.ndarray) -> np.ndarray:
     """RGBA from 0 to 1."""
     heat = _stretched(values)
-    return colormaps["inferno"](0.15 + 0.85 * heat, alpha=MAP_OPACITY * np.sqrt(heat))
+    return colormaps["inferno"](0.15 + 0.85 * heat, alpha=MAP_OPACITY * heat)
 
 
 def _signed_colours(values: np.ndarray) -> np.ndarray:

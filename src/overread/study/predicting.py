@@ -187,7 +187,7 @@ class Predictor:
 
 
 def as_audited(spec: Spec, audit: Path) -> Spec:
-    """Under the user's settings go those that the audit opened and fed its models by, which they all share."""
+    """The user's settings, laid over those that the audit opened and fed all of its models by."""
     card, *_ = read_cards(audit).values()
     return load_spec("audit", flags=merge(card.feeding, spec.changes))
 
