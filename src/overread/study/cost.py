@@ -113,7 +113,7 @@ def _step_seconds(cohort: Cohort, cut: int, batch_size: int, bfloat16: bool) -> 
         return 0
     count = min(batch_size, max(2, batch_size_for(cohort.trunk.examples[0])))
     inputs = torch.cat([cohort.trunk.examples[cut]] * count)
-    tail = cohort.chain[cut:].to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    tail = cohort.chain[cut:].to(memory_format=torch.channels_last).train()
 
     def step() -> None:
         with mixed_precision(inputs.device, bfloat16):
