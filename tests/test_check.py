@@ -128,3 +128,10 @@ def test_no_check_failed_and_status_0_each_need_every_check_settled(cli, table_w
     assert "--one-film-per-patient" in printed
     assert "no check failed" not in cli(*words, "--accept-unsettled")
     assert "no check failed" in cli(*words, "--one-film-per-patient")
+
+
+def test_the_next_command_reads_the_data_as_the_check_did(cli, phantoms, tmp_path):
+    printed = cli("check", phantoms / "films", "--out", tmp_path, "--one-film-per-patient")
+    assert (
+        f"overread train {phantoms / 'films'} --out trained --set data.one_film_per_patient=true" in printed
+    )

@@ -13,7 +13,7 @@ from overread.checks.judging import WORST_FIRST, over, under
 from overread.measures.classification import ranking_areas
 from overread.measures.intervals import Proportion, Resampling
 
-simulation = runpy.run_path(Path(__file__).parents[1] / "bench/coverage.py")
+simulation = runpy.run_path(Path(__file__).parents[1] / "bench/interval_coverage.py")
 
 
 @pytest.mark.parametrize("hits", [0, 1, 7, 39, 40])

@@ -97,7 +97,14 @@ def test_altering_any_argument_of_any_job_changes_its_key(phantoms, tmp_path):
     }
     tasks.append(jobs["prior"](plan.exam.store, plan.exam.models[0].task, np.zeros(2)))
     tasks.append(jobs["calibrate"](plan.exam.store, plan.exam.models[0].task, np.zeros(2)))
-    card = Card(classes=("a", "b"), threshold=0.5, objections=["a", "b"], profile=None, feeding={"a": 1})
+    card = Card(
+        classes=("a", "b"),
+        threshold=0.5,
+        objections=["a", "b"],
+        profile=None,
+        feeding={"a": 1},
+        witness=[1, 2],
+    )
     tasks.append(jobs["card"](plan.exam.store, plan.exam.models[0].task, card))
     assert {task.job.name for task in tasks} == set(jobs)
 

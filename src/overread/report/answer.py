@@ -125,7 +125,7 @@ def after_check(results: Results) -> tuple[str, str | None]:
         ), None
     return (
         "Nothing here stops you from training a model, whose audit will show whether it takes a shortcut.",
-        "overread train DATA --out trained",
+        results.train_command,
     )
 
 

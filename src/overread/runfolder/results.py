@@ -242,6 +242,7 @@ class Results(Record):
     settings: dict[str, Any]
     software: dict[str, str]
     synthetic: bool = False
+    train_command: str | None = None  # after a check, with the flags that it read the data by
     outdated: str = Field(default="", exclude=True)  # why an earlier release's verdicts no longer count
 
 

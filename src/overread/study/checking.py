@@ -15,6 +15,7 @@ from overread.films.masks import MaskSource
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.results import Panel, Results
 from overread.runfolder.tables import replace_tables
+from overread.study.commands import training_command
 from overread.study.sources import Sources
 from overread.study.spec import Spec
 
@@ -48,6 +49,7 @@ def run_check(spec: Spec, sources: Sources, folder: RunFolder) -> None:
         gallery={name: Panel(rows=rows) for name, rows in panels.items()},
         settings=spec.model_dump(include={"data"}),
         software=describe_software(),
+        train_command=training_command(sources, spec.changes),
     )
     folder.withdraw_results()
     folder.write_pictures(pictures.arrays)

@@ -7,6 +7,7 @@ from overread.evidence.exam import Exam
 from overread.runfolder.results import StudyResults
 from overread.study.inputs import Inputs
 from overread.study.reproductions import paper_of
+from overread.study.sources import Sources
 from overread.study.spec import Table, as_assignments
 from overread.verdict.next_step import RETRAIN, next_step
 
@@ -25,7 +26,9 @@ def with_next_steps(results: StudyResults, inputs: Inputs, exam: Exam) -> StudyR
         if kind == "study" and each.name == advice.leader and had_fewer:
             changes["command"] = _full_training_command(inputs, each.first)
     if step == RETRAIN:
-        changes["remedy_command"] = changes["next_command"] = _training_command(inputs)
+        changes["remedy_command"] = changes["next_command"] = training_command(
+            inputs.sources, inputs.spec.changes
+        )
     elif advice.candidate:
         model = (
             ["MODEL", "FILMS", "--audit", "DIR", *inputs.sources.own_code]
@@ -36,16 +39,12 @@ def with_next_steps(results: StudyResults, inputs: Inputs, exam: Exam) -> StudyR
     return results.model_copy(update={"recommendation": advice.model_copy(update=changes)})
 
 
-def _training_command(inputs: Inputs) -> str:
+def training_command(sources: Sources, changes: Table) -> str:
     """`overread train` on the same films, read in the same way."""
-    changes = inputs.spec.changes
-    data = {
-        key: value
-        for key, value in changes.get("data", {}).items()
-        if key not in ("image_size", "held_out", *CAPS)
-    }
+    unwanted = ("image_size", "held_out", *CAPS)
+    data = {key: value for key, value in changes.get("data", {}).items() if key not in unwanted}
     kept = {"data": data, "external": changes.get("external", {}), "operating": changes.get("operating", {})}
-    return _with_settings(["train", "DATA", "--out", "trained"], inputs, kept)
+    return _with_settings(["train", "DATA", "--out", "trained"], sources, kept)
 
 
 def _full_training_command(inputs: Inputs, model: Classifier) -> str:
@@ -78,14 +77,14 @@ def _command(inputs: Inputs, changes: Table) -> str:
         words = ["reproduce", paper, "DATA", "--out", "DIR", "--preset", spec.preset.split("-")[-1]]
     else:
         words = ["study", "DATA", "--out", "DIR", "--preset", spec.preset]
-    return _with_settings(words, inputs, changes)
+    return _with_settings(words, inputs.sources, changes)
 
 
-def _with_settings(start: list[str], inputs: Inputs, changes: Table) -> str:
+def _with_settings(start: list[str], sources: Sources, changes: Table) -> str:
     words = ["overread", *start]
-    if inputs.sources.masks:
+    if sources.masks:
         words += ["--masks", "MASKS"]
-    if inputs.sources.external:
+    if sources.external:
         words += ["--external", "EXTERNAL"]
     flags = ("arch", "seeds", "depth", "remedy") if start[0] == "study" else ("arch", "seeds")
     for assignment in as_assignments(changes):
