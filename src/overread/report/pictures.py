@@ -98,7 +98,7 @@ def heat_colours(values: np.ndarray) -> np.ndarray:
 
 
 def _signed_colours(values: np.ndarray) -> np.ndarray:
-    return colormaps["PuOr_r"](0.5 + 0.4 * values, alpha=0.9 * np.sqrt(np.abs(values)))
+    return colormaps["PuOr_r"](0.5 + 0.4 * values, alpha=0.9 * np.abs(values))
 
 
 def as_jpeg(film: np.ndarray, quality: int = 85) -> str:
