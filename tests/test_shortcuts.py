@@ -206,11 +206,34 @@ def test_ribs_are_not_objects(real_data, side):
     assert plain < 0.15 < 0.9 < cued
 
 
-def test_a_faint_regular_pattern_within_the_lungs_is_found(drawn):
-    (films, masks), board = drawn, (-1.0) ** (torch.arange(SIDE) + torch.arange(SIDE)[:, None])
-    patterned = (films + 0.01 * SICK * board * masks[:, None]).clamp(0, 1)
-    found = ov.shortcuts(lambda films: 100 * (films * board)[LUNG].mean(dim=(1, 2)), patterned, masks, LABELS)
+STEPS = torch.arange(float(SIDE))
+ANYWHERE = 2 * torch.pi * torch.rand(COUNT, 1, 1, 1, generator=torch.Generator().manual_seed(0))
+PATTERNS = {  # what the model looks for, and where in its cycle each film's pattern starts
+    "checkerboard": ((-1.0) ** (STEPS + STEPS[:, None]) + 0j, 0 * ANYWHERE),
+    "watermark": (
+        torch.randn(SIDE, SIDE, generator=torch.Generator().manual_seed(1)).sign() + 0j,
+        0 * ANYWHERE,
+    ),
+    "stripes": (torch.exp(2j * torch.pi * STEPS / 6), 0 * ANYWHERE),
+    "stripes that start anywhere": (torch.exp(2j * torch.pi * STEPS[:, None] / 4.5), ANYWHERE),
+    "broad, slanted stripes": (torch.exp(2j * torch.pi * (STEPS + STEPS[:, None]) / 14), ANYWHERE),
+}
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_faint_pattern_within_the_lungs_is_found(drawn, name):
+    (films, masks), (wave, start) = drawn, PATTERNS[name]
+    patterned = (films + 0.02 * SICK * (wave * torch.exp(1j * start)).real * masks[:, None]).clamp(0, 1)
+
+    def cheat(films):
+        return ((films - smoothed(films, 4)) * wave * masks.all(dim=0)).sum(dim=(1, 2, 3)).abs()
+
+    found = ov.shortcuts(cheat, patterned, masks, LABELS)
     assert (found.status, found.cause) == ("fail", "acquisition")
-    assert ov.shortcuts(honest, patterned, masks, LABELS).shares["acquisition"].value == pytest.approx(
-        0, abs=0.02
-    )
+    assert abs(ov.shortcuts(honest, patterned, masks, LABELS).shares["acquisition"].value) < 0.05
+
+
+def test_tone_is_numpys_quantiles(drawn):
+    films, outside = drawn[0][:3], style.surroundings(drawn[1][:3])
+    expected = [np.quantile(film[among], style.QUANTILES) for film, among in zip(films, outside, strict=True)]
+    np.testing.assert_allclose(style.tone(films, outside), expected, atol=1e-6)

@@ -1,28 +1,24 @@
 """How grey films [N, 1, H, W] were exposed, processed and saved, and redrawing them in another style.
 
-Style is measured outside the lungs, where the disease is not. Only regular patterns are sought within them.
+Style is measured outside the lungs, where the disease is not. `patterns` looks within them.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.ndimage import median_filter
 from torch import Tensor
 
 from overread.edits.framing import reframed, stance
 from overread.edits.handling import reencoded
+from overread.edits.patterns import Edit, fit_fixed, fit_regular, log_power
 from overread.edits.swap import widened
 
-Edit = Callable[[Tensor], Tensor]
 QUANTILES = np.linspace(0.02, 0.98, 25)
 QUALITIES = (90, 75, 60, 45, 30, 20, 10)  # of JPEG
 DOUBT = 2.5  # a difference of under this many standard errors counts as none
 TRIMMINGS, KEPT = 8, 0.6
-PEAK, FINE, LINED_FILMS = 1.5, 0.25, 100  # in log power, and in cycles a pixel
-FAINTEST_POWER = 1e-6  # about that of rounding to 256 greys
 
 
 def surroundings(masks: Tensor) -> Tensor:
@@ -61,10 +57,11 @@ def plain_surroundings(
 
 def tone(films: Tensor, outside: Tensor) -> Tensor:
     """[N, 25] quantiles."""
-    pairs = zip(films.numpy(), outside.numpy(), strict=True)
-    return torch.tensor(
-        np.stack([np.quantile(film[among] if among.any() else film, QUANTILES) for film, among in pairs])
-    ).float()
+    found = []
+    for film, among in zip(films.numpy(), outside.numpy(), strict=True):
+        greys = np.sort(film[among] if among.any() else film, axis=None)  # np.quantile takes 4 times as long
+        found.append(np.interp(QUANTILES * (len(greys) - 1), np.arange(len(greys)), greys))
+    return torch.tensor(np.stack(found)).float()
 
 
 def texture(films: Tensor, outside: Tensor) -> Tensor:
@@ -79,7 +76,7 @@ def texture(films: Tensor, outside: Tensor) -> Tensor:
     )
     clear = F.avg_pool2d(outside.float(), side).flatten(1)
     usable = clear >= clear.amax(dim=1, keepdim=True) - 0.1
-    powers = (spectra.abs().square() + FAINTEST_POWER).log()
+    powers = log_power(spectra)
     return torch.stack([each[among].median(dim=0).values for each, among in zip(powers, usable, strict=True)])
 
 
@@ -145,22 +142,6 @@ def _fit_compression(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor
 def _fit_texture(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit:
     change = sure_difference(texture(source, own), texture(target, theirs))
     change[0, 0] = 0
-    return _filter(change)
-
-
-def _fit_lines(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit:
-    """For a fine, regular pattern. It makes a narrow peak in the spectrum, as no disease does."""
-    change = sure_difference(
-        texture(source[:LINED_FILMS], own[:LINED_FILMS]), texture(target[:LINED_FILMS], theirs[:LINED_FILMS])
-    )
-    around = torch.from_numpy(median_filter(change.numpy(), 5, mode="wrap"))
-    frequencies = torch.fft.fftfreq(len(change)).abs()
-    peaks = ((change - around).abs() > PEAK) & (torch.maximum(frequencies, frequencies[:, None]) >= FINE)
-    return _filter(change * peaks) if peaks.any() else lambda films: films
-
-
-def _filter(change: Tensor) -> Edit:
-    """It adds `change` to the log power spectrum."""
     # As a kernel the size of a patch, whose response passes through the measured gains.
     kernel, reach = torch.fft.fftshift(torch.fft.ifft2((change / 2).exp()).real), len(change) // 2
 
@@ -175,12 +156,15 @@ def _filter(change: Tensor) -> Edit:
 
 
 def restyling(source: Tensor, source_masks: Tensor, target: Tensor, target_masks: Tensor) -> Edit:
-    """Gives films like the source's the tone, shading, compression and texture of the target's."""
+    """Gives films like the source's the tone, shading, compression, texture and patterns of the target's."""
     (own, theirs), steps = plain_surroundings(source, source_masks, target, target_masks), []
     for fit in (_fit_tone, _fit_shading, _fit_compression, _fit_texture):  # each on what the last one left
         steps.append(fit(source, own, target, theirs))
         source = steps[-1](source).clamp(0, 1)
-    steps.append(_fit_lines(source, source_masks[:, None], target, target_masks[:, None]))
+    for find in (fit_fixed, fit_regular):
+        if step := find(source, source_masks, target, target_masks):
+            steps.append(step)
+            source = step(source).clamp(0, 1)
 
     def edit(films: Tensor) -> Tensor:
         for step in steps:

@@ -28,7 +28,7 @@ def _sample(masks: Masks) -> Sample:
     )
 
 
-@job("causes", version=3, together=True)
+@job("causes", version=4, together=True)
 def probe_causes(
     out: dict[Classifier, Task], masks: Masks, training: Masks | None, count: int | None, stop_early: bool
 ) -> None:
