@@ -1,51 +1,37 @@
-"""The commands, each from the start of its process, and `ov.predict`. The films are drawn chests."""
+"""The commands, each from the start of its process. The films are drawn chests."""
 
 import re
 import sys
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import plain_loop
+import plain_training
 import timm
 import torch
-from PIL import Image
 from sklearn.linear_model import LogisticRegression
-from timing import process, seconds, show
+from timing import BATCHES, process, scratch, show
 
-import overread as ov
-from overread.data.phantoms import draw_phantom, write_phantoms
-from overread.models.catalogue import build_model, make_blueprint
-from overread.models.weights import save_model
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from dicom_files import radiograph, save
+from overread.data.phantoms import write_phantoms
+from overread.study.spec import load_spec
 
 TEST_FILMS = 624
-
-
-@contextmanager
-def scratch():
-    with tempfile.TemporaryDirectory() as name:
-        yield Path(name)
 
 
 def overread(*arguments):
     return process("-m", "overread", *arguments)
 
 
-def show_estimate(command, lines):
-    """The estimate is of the work that is left when it is printed."""
-    line = next(each for each in lines if "GB of disk" in each)
-    count, unit = re.search(r"about (\d+) (s|min)", line).groups()
-    show(
-        f"`{command}`, after its estimate",
-        "",
-        lines[""] - lines[line],
-        "the estimate",
-        int(count) * {"s": 1, "min": 60}[unit],
-    )
+def best_loop(weights, arch, films):
+    return min(process(plain_loop.__file__, weights, arch, 224, films, size)[""] for size in BATCHES[:3])
+
+
+def show_estimate(task, lines, clean=False):
+    """The estimate is of the work that is left when it is printed. A second one is for a clean model."""
+    said = [each for each in lines if re.search(r"GB of disk|the probes go on", each)]
+    count, unit = re.search(r"about (\d+) (s|min)", line := said[-1 if clean else 0]).groups()
+    estimate = int(count) * {"s": 1, "min": 60}[unit]
+    show(f"{task}, after its estimate", "", lines[""] - lines[line], "the estimate", estimate, 0.7, 1.3)
 
 
 def resnet_for(films, weights):
@@ -53,7 +39,7 @@ def resnet_for(films, weights):
     model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2).eval()
     paths = sorted(films.glob("train/*/*"))
     with torch.no_grad():
-        batches = torch.utils.data.DataLoader(plain_loop.Films(paths, 224), plain_loop.BATCH)
+        batches = torch.utils.data.DataLoader(plain_loop.Films(paths, 224), 4)
         features = torch.cat(
             [model.forward_head(model.forward_features(each), pre_logits=True) for each in batches]
         )
@@ -76,7 +62,7 @@ def audit(kinds=("with a shortcut", "clean")):
                 varied=kind == "clean",
             )
             resnet_for(root / "films", root / "model.pth")
-            loop = process(plain_loop.__file__, root / "model.pth", "resnet50", 224, root / "films/test")[""]
+            loop = best_loop(root / "model.pth", "resnet50", root / "films/test")
             lines = overread(
                 "audit",
                 root / "model.pth",
@@ -95,37 +81,37 @@ def audit(kinds=("with a shortcut", "clean")):
             task, beside = f"`audit` of a ResNet-50, {kind}", f"a loop over its {TEST_FILMS} films"
             show(f"{task}, to its verdict", "", lines[verdict], beside, loop, None if kind == "clean" else 1)
             show(task, "", lines[""], beside, loop, 1 / 5 if kind == "clean" else 1 / 2.75)
-            show_estimate("audit", lines)
+            show_estimate(task, lines, kind == "clean")
 
 
-def predict():
-    blueprint = make_blueprint("short-resnet18", ("normal", "opacity"), 128, 0, 64)
-    model, draws = build_model(blueprint).eval(), np.random.default_rng(0)
-
-    def box(inputs):
-        return model(inputs).numpy()
-
+def study():
+    """A small one, and then the two commands that send its maps to readers."""
     with scratch() as root:
-        save_model(model, blueprint, root / "model.safetensors")
-        for index in range(100):
-            Image.fromarray((255 * draw_phantom(draws, 256, index % 2, False)[0]).astype(np.uint8)).save(
-                root / f"{index}.jpg"
-            )
-        small = [root / f"{index % 100}.jpg" for index in range(10_000)]
-        large = np.asarray(Image.fromarray(draw_phantom(draws, 512, True, False)[0]).resize((2500, 3000)))
-        stored = (4000 * large + draws.uniform(0, 90, large.shape)).astype(np.uint16)
-        save(radiograph(stored, WindowCenter=2048, WindowWidth=4096), root / "large.dcm")
-        black_box = {"size": 128, "outputs": "logits"}
-        ov.predict(root, small[:1], progress=False)
-        for task, given, options, paths in (
-            ("one film", root, {}, small[:1]),
-            ("10,000 films", root, {}, small),
-            ("24 full-size DICOM films", root, {}, [root / "large.dcm"] * 24),
-            ("a black box on 500 films", box, black_box, small[:500]),
-        ):
-            ours = seconds(lambda: ov.predict(given, paths, progress=False, **options))  # noqa: B023
-            theirs = seconds(lambda: plain_loop.score(model, paths, 128))  # noqa: B023
-            show(f"`ov.predict`, {task}", "", ours, "a DataLoader loop, its model loaded", theirs, 1)
+        write_phantoms(root / "films", root / "masks", {"train": 240, "val": 60, "test": 200}, 224, 1)
+        run = root / "run"
+        lines = overread(
+            "study", root / "films", "--out", run, "--arch=resnet18", "--seeds=2", "--one-film-per-patient"
+        )
+        show_estimate("`study` of ResNet-18, three depths and two seeds", lines)
+        floor = process("-c", "import jinja2, matplotlib.figure, pandas, scipy.stats")[""]
+        beside = "importing their libraries"
+        show("`blind`", "", overread("blind", run, "--out", root / "sent")[""], beside, floor)
+        sheet = root / "sent/ratings.csv"
+        pd.read_csv(sheet).assign(trust=3).to_csv(sheet, index=False)
+        show("`unblind`", "", overread("unblind", run, sheet)[""], beside, floor)
+
+
+def train():
+    """One seed of the whole recipe, against a script that only takes as many steps, of as many drawings."""
+    with scratch() as root:
+        films = root / "films"
+        write_phantoms(films, root / "masks", {"train": 800, "val": 100, "test": 300}, 224, 0.5, varied=True)
+        recipe = load_spec("train").recipe("", "full")
+        script = process(plain_training.__file__, films / "train", recipe.steps, 2 * recipe.batch_size)[""]
+        lines = overread("train", films, "--out", root / "run", "--seeds=1", "--one-film-per-patient")
+        task = "`train`, one seed and its audit"
+        show(task, "", lines[""], "a script of as many steps", script, 1)
+        show_estimate(task, lines, clean=True)
 
 
 def others():
@@ -135,7 +121,7 @@ def others():
         torch.save(
             timm.create_model("resnet18", pretrained=True, num_classes=2).state_dict(), root / "model.pth"
         )
-        loop = process(plain_loop.__file__, root / "model.pth", "resnet18", 224, root / "few")[""]
+        loop = best_loop(root / "model.pth", "resnet18", root / "few")
         for words, goal in (
             (
                 [
@@ -158,6 +144,7 @@ def others():
         for mistake, words in {
             "path": ["audit", "absent.pth", "--data", root / "few"],
             "flag": ["train", root / "few", "--set", "training.stepz=1"],
+            "remedy": ["study", root / "few", "--remedy", "swop"],
             "column": ["study", root / "films.csv", "--column", "label=class"],
         }.items():
             ours = min(overread(*words, "--out", root / "none")[""] for _ in range(2))

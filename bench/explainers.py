@@ -6,8 +6,9 @@ import functools
 import shap
 import timm
 import torch
+import torch.nn.functional as F
 from captum.attr import GradientShap, IntegratedGradients, LayerGradCam
-from timing import seconds, show
+from timing import BATCHES, in_batches, race, seconds, show
 
 import overread as ov
 
@@ -17,7 +18,6 @@ FAMILIES = {
     "EfficientNet-B0": "efficientnet_b0",
     "ViT-Tiny": "vit_tiny_patch16_224",
 }
-BATCHES = (4, 16)  # a peer is given the faster
 
 
 def network(family):
@@ -30,13 +30,6 @@ def images(count):
     return torch.randn(count, 3, 224, 224)
 
 
-def at_best(peer, inputs):
-    peer(inputs[:2])
-    return min(
-        seconds(lambda size=size: [peer(each) for each in inputs.split(size)]) for size in BATCHES
-    ) / len(inputs)
-
-
 def grad_cam():
     for family in FAMILIES:
         _grad_cam(family, network(family), images(48))
@@ -47,17 +40,59 @@ def _grad_cam(family, model, inputs):
         family, "blocks.11.norm1"
     )
 
-    def captum(batch):
-        LayerGradCam(model, model.get_submodule(layer)).attribute(batch, 1, relu_attributions=True)
+    peer, prepared = LayerGradCam(model, model.get_submodule(layer)), ov.prepare(model, inputs)
+    name, one, each = f"`ov.grad_cam`, {family}", inputs[:1], ("image", len(inputs))
 
-    prepared = ov.prepare(model, inputs)
-    ours = seconds(lambda: ov.grad_cam(model, inputs, 1)) / len(inputs)
-    show(f"`ov.grad_cam`, {family}", "image", ours, "Captum", at_best(captum, inputs[:16]), 1)
-    ours, plain = (
-        seconds(work) / len(inputs)
-        for work in (lambda: ov.grad_cam(prepared, inputs, 1), lambda: prepared.logits(inputs, 8))
+    def captum(batch):
+        return peer.attribute(batch, 1, relu_attributions=True)
+
+    race(name, lambda: ov.grad_cam(model, inputs, 1), "Captum", in_batches(captum, inputs), per=each)
+    predictions = [lambda size=size: prepared.logits(inputs, size) for size in BATCHES]
+    race(
+        f"{name}, prepared",
+        lambda: ov.grad_cam(prepared, inputs, 1),
+        "our prediction",
+        predictions,
+        1 / 1.15,
+        each,
     )
-    show(f"`ov.grad_cam`, {family}, prepared", "image", ours, "our prediction", plain, 1 / 1.15)
+    race(
+        f"{name}, prepared, one image",
+        lambda: ov.grad_cam(prepared, one, 1),
+        "Captum",
+        [lambda: captum(one)],
+        rounds=9,
+    )
+    if family == "ResNet-50":
+        race(f"{name}, one image", lambda: ov.grad_cam(model, one, 1), "Captum", [lambda: captum(one)])
+
+
+def rollout():
+    model, inputs, attentions = network("ViT-Tiny"), images(48), []
+    hooked = copy.deepcopy(model)
+    for block in hooked.blocks:
+        block.attn.fused_attn = False
+        block.attn.attn_drop.register_forward_hook(
+            lambda _, __, weights: attentions.append(weights.mean(dim=1))
+        )
+
+    @torch.no_grad()
+    def plain(batch):
+        attentions.clear()
+        hooked(batch)
+        flow = functools.reduce(
+            lambda flow, each: (each + torch.eye(197)) / 2 @ flow, attentions, torch.eye(197)
+        )
+        return F.interpolate(flow[:, 0, 1:].view(-1, 1, 14, 14), 224, mode="bilinear")
+
+    ours = functools.partial(ov.attention_rollout, model, inputs)
+    race(
+        "`ov.attention_rollout`, ViT-Tiny",
+        ours,
+        "hooks",
+        in_batches(plain, inputs),
+        per=("image", len(inputs)),
+    )
 
 
 def edited_for_shap(model):
@@ -94,15 +129,21 @@ def _deep_shap(family, model, goal):
             / count
         )
 
-    show(f"`ov.deep_shap`, {family}", "image and background", ours, "shap", min(map(peer, (4, 8))), goal)
+    show(f"`ov.deep_shap`, {family}", "image and background", ours, "shap", min(map(peer, (2, 4, 8))), goal)
 
 
 def path_gradients():
-    model, inputs, background, steps = network("ResNet-50"), images(2), images(4), 24
-    ours = seconds(lambda: ov.integrated_gradients(model, inputs, 0, 1, steps=steps)) / len(inputs)
-    peer = functools.partial(IntegratedGradients(model).attribute, inputs[:1], 0, 1, n_steps=steps)
-    theirs = min(seconds(functools.partial(peer, internal_batch_size=size)) for size in BATCHES)
-    show("`ov.integrated_gradients`, ResNet-50", "step", ours / steps, "Captum", theirs / steps, 1)
-    ours = seconds(lambda: ov.gradient_shap(model, inputs, background, 1, samples=steps)) / len(inputs)
-    theirs = seconds(lambda: GradientShap(model).attribute(inputs[:1], background, n_samples=8, target=1)) / 8
-    show("`ov.gradient_shap`, ResNet-50", "draw", ours / steps, "Captum", theirs, 1)
+    for family in ("ResNet-50", "ViT-Tiny"):
+        _path_gradients(family, network(family))
+
+
+def _path_gradients(family, model):
+    inputs, background, steps = images(1), images(4), 48
+    peer = functools.partial(IntegratedGradients(model).attribute, inputs, 0, 1, n_steps=steps)
+    peers = [functools.partial(peer, internal_batch_size=size) for size in BATCHES]
+    ours = functools.partial(ov.integrated_gradients, model, inputs, 0, 1, steps=steps)
+    race(f"`ov.integrated_gradients`, {family}", ours, "Captum", peers, per=("step", steps), rounds=2)
+    peer = functools.partial(GradientShap(model).attribute, inputs, background, target=1)
+    peers = [lambda size=size: [peer(n_samples=size) for _ in range(steps // size)] for size in BATCHES]
+    ours = functools.partial(ov.gradient_shap, model, inputs, background, 1, samples=steps)
+    race(f"`ov.gradient_shap`, {family}", ours, "Captum", peers, per=("draw", steps), rounds=2)

@@ -3,10 +3,11 @@
 import re
 import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from timing import scratch
 
 from overread.data.phantoms import write_phantoms
 
@@ -34,8 +35,7 @@ def gigabytes_of(pid):
 
 def run():
     for films in (150, 1200):
-        with tempfile.TemporaryDirectory() as name:
-            root = Path(name)
+        with scratch() as root:
             write_phantoms(root / "films", root / "masks", {"train": 40, "val": 40, "test": films}, 128)
             study = ["study", root / "films", "--out", root / "run", "--masks", root / "masks", *SMALL_STUDY]
             process = subprocess.Popen([sys.executable, "-m", "overread", *study], stdout=subprocess.DEVNULL)

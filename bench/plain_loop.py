@@ -1,4 +1,4 @@
-"""What a user would write to score a folder: plain_loop.py WEIGHTS ARCH SIDE FOLDER."""
+"""What a user would write to score a folder: plain_loop.py WEIGHTS ARCH SIDE FOLDER BATCH."""
 
 import sys
 from pathlib import Path
@@ -11,8 +11,6 @@ from PIL import Image
 from pydicom.pixels import apply_voi_lut
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
-
-BATCH = 8  # the fastest on a CPU
 
 
 class Films(Dataset):
@@ -39,12 +37,12 @@ def read(path):
 
 
 @torch.no_grad()
-def score(model, paths, side):
-    return torch.cat([model(batch).softmax(dim=1) for batch in DataLoader(Films(paths, side), BATCH)])
+def score(model, paths, side, batch_size):
+    return torch.cat([model(batch).softmax(dim=1) for batch in DataLoader(Films(paths, side), batch_size)])
 
 
 if __name__ == "__main__":
-    weights, arch, side, folder = sys.argv[1:]
+    weights, arch, side, folder, batch_size = sys.argv[1:]
     network = timm.create_model(arch, num_classes=2).eval()
     network.load_state_dict(torch.load(weights))
-    print(len(score(network, sorted(Path(folder).rglob("*.*")), int(side))))
+    print(len(score(network, sorted(Path(folder).rglob("*.*")), int(side), int(batch_size))))

@@ -7,7 +7,9 @@ import sys
 
 import commands
 import explainers
+import measures
 import memory
+import predictions
 import separability
 import tables
 import training
@@ -15,11 +17,17 @@ from timing import HEADER
 
 BENCHMARKS = {
     "audit": commands.audit,
-    "predict": commands.predict,
+    "predict": predictions.run,
     "commands": commands.others,
+    "study": commands.study,
+    "train": commands.train,
     "deep_shap": explainers.deep_shap,
     "grad_cam": explainers.grad_cam,
     "path_gradients": explainers.path_gradients,
+    "rollout": explainers.rollout,
+    "probes": measures.probes,
+    "quality": measures.quality,
+    "arrays": measures.arrays,
     "separability": separability.run,
     "tables": tables.run,
     "memory": memory.run,

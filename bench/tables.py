@@ -1,11 +1,10 @@
 """Reading tables of MIMIC-CXR-JPG's size, against pandas on the same three files."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 import pandas as pd
-from timing import seconds, show
+from timing import race, scratch
 
 from overread.data.sources import list_films
 from overread.study.spec import load_spec
@@ -17,16 +16,9 @@ ROWS = 377_110
 
 
 def run():
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
+    with scratch() as root:
         write_mimic(root, ROWS, films=20)
-        ours = seconds(lambda: list_films(root, load_spec("edema").data))
-        theirs = seconds(lambda: [pd.read_csv(path, dtype=str) for path in root.glob("*.csv*")])
-    show(
-        f"MIMIC's {ROWS:,} rows to a cohort",
-        "",
-        ours,
-        "pandas, parsing alone",
-        theirs,
-        1 / 3,
-    )
+        reading = load_spec("edema").data
+        parsing = [lambda: [pd.read_csv(path, dtype=str) for path in root.glob("*.csv*")]]
+        task = f"MIMIC's {ROWS:,} rows to a cohort"
+        race(task, lambda: list_films(root, reading), "pandas, parsing alone", parsing, 1 / 3)

@@ -2,9 +2,19 @@
 
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
+BATCHES = (2, 4, 8, 16)  # a peer is given the fastest
 HEADER = "| Task | Ours | Beside | Theirs | Theirs ÷ ours | Goal |\n|---|---|---|---|---|---|"
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name)
 
 
 def seconds(work, repeats=1):
@@ -15,6 +25,20 @@ def seconds(work, repeats=1):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def race(task, ours, peer_name, peers, goal=1, per=("", 1), rounds=3):
+    """Each round times every side once, so that a slow spell falls on all. The first finds the best peer."""
+    peer = min(peers, key=seconds)
+    ours()
+    times = [(seconds(ours), seconds(peer)) for _ in range(rounds)]
+    (unit, count), (our_time, their_time) = per, map(min, zip(*times, strict=True))
+    show(task, unit, our_time / count, peer_name, their_time / count, goal)
+
+
+def in_batches(work, inputs):
+    """Peers for `race`: the work at each batch size."""
+    return [lambda size=size: [work(each) for each in inputs.split(size)] for size in BATCHES]
 
 
 def process(*arguments):
@@ -31,8 +55,11 @@ def process(*arguments):
     return lines | {"": time.perf_counter() - start}
 
 
-def show(task, unit, ours, peer_name, peer, goal=None):
-    verdict = "" if goal is None else f"{goal:.2g}: {'met' if peer / ours >= goal else 'MISSED'}"
+def show(task, unit, ours, peer_name, peer, goal=None, at_most=None):
+    verdict = ""
+    if goal is not None:
+        met = goal <= peer / ours <= (at_most or float("inf"))
+        verdict = f"{goal:.2g}{f' to {at_most}' if at_most else ''}: {'met' if met else 'MISSED'}"
     ours_shown, theirs_shown = (
         f"{each:.1f} s" if each >= 1 else f"{1000 * each:.3g} ms" for each in (ours, peer)
     )

@@ -1,13 +1,11 @@
 """Five seeds each of frozen and partial ResNet-50, with fresh views, against a plain PyTorch loop."""
 
 import copy
-import tempfile
-from pathlib import Path
 
 import timm
 import torch
 import torch.nn.functional as F
-from timing import seconds, show
+from timing import scratch, seconds, show
 from torchvision.transforms import v2
 
 from overread.cli.allocator import keep_freed_memory
@@ -43,8 +41,7 @@ def plain_run(model, depth, films, labels, validation, validation_labels):
 
 
 def run():
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
+    with scratch() as root:
         write_phantoms(root / "films", root / "masks", {"train": FILMS, "val": 40, "test": 10}, 224)
         flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
         flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 import torchvision
 from captum.attr import LayerAttribution, LayerGradCam
-from networks import SIZE, enliven, images, network
+from networks import SIZE, enliven, images, network, relative_error
 from torch import nn
 
 import overread as ov
@@ -159,3 +159,29 @@ def test_rollout_equals_the_product_of_attention_matrices(name):
 def test_rollout_refuses_a_convolutional_network():
     with pytest.raises(ov.InputError, match="no attention"):
         ov.attention_rollout(network("timm-resnet"), INPUTS)
+
+
+def test_a_prepared_model_is_surveyed_once_for_each_size_of_image():
+    model = network("timm-resnet")
+    prepared, passes = ov.prepare(model, images(1)), []
+    prepared.register_forward_hook(lambda *_: passes.append(1))
+    for size in (64, 96, 64):
+        passes.clear()
+        inputs = images(2, size=size)
+        torch.testing.assert_close(
+            ov.grad_cam(prepared, inputs, 1).values, ov.grad_cam(model, inputs, 1).values
+        )
+    assert len(passes) == 1
+
+
+@pytest.mark.parametrize("name", ["timm-vit", "torchvision-vit"])
+def test_a_prepared_transformer_gives_the_same_logits_and_gradients(name):
+    model, inputs = network(name), images(3).requires_grad_()
+    prepared = ov.prepare(model, inputs)
+    assert any(type(each).__name__ == "_TokenLinear" for each in prepared.modules())
+    assert not any(type(each).__name__ == "_TokenLinear" for each in model.modules())
+    ours, theirs = prepared(inputs), model(inputs)
+    assert relative_error(ours, theirs) < 1e-5
+    assert (
+        relative_error(*(torch.autograd.grad(each[:, 1].sum(), inputs)[0] for each in (ours, theirs))) < 1e-4
+    )

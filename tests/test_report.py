@@ -97,6 +97,8 @@ def test_the_mistakes_that_are_listed_are_those_of_the_table(finished):
     [
         "audit absent.pth --data .",
         "train absent",
+        "audit ./runs/of/mine --data .",
+        "study films.csv --remedy swop",
         "study films.csv --column label=class",
         "predict absent.onnx .",
     ],

@@ -14,7 +14,7 @@ import overread as ov
 from overread.checks.handling import PROBES
 from overread.edits.cues import BY_CAUSE, CUES, opacities
 from overread.edits.regions import REGIONS, regions_of
-from overread.edits.swap import feathered, widened, with_surroundings
+from overread.edits.swap import dilated, feathered, widened, with_surroundings
 from overread.measures.swap import pair_films
 
 SIDE = 48
@@ -173,3 +173,11 @@ def test_planted_disease_crosses_the_lungs_edge_only_when_asked():
     beyond = widened(masks) < 1
     confined, crossing = (opacities(blank, masks, each, np.random.default_rng(0)) for each in (False, True))
     assert confined[beyond].sum() == 0 < crossing[beyond].sum()
+
+
+@pytest.mark.parametrize("reach", [1, 2, 3, 6, 13])
+def test_dilation_equals_max_pooling(reach):
+    values = torch.randn(3, 1, 20, 31, generator=torch.Generator().manual_seed(reach))
+    assert torch.equal(
+        dilated(values, reach), torch.nn.functional.max_pool2d(values, 2 * reach + 1, 1, reach)
+    )

@@ -98,6 +98,26 @@ def test_predict_gives_the_audits_probabilities_and_calls(demo, films):
     assert set(ov.predict(demo / "trained", films[::40], threshold=1e-6)["call"]) == {"opacity"}
 
 
+def test_a_predictor_gives_what_predict_does_and_forgets_each_batch(demo, films, tmp_path):
+    predictor = ov.Predictor(demo / "trained")
+    dark = saved(films[::4], tmp_path / "dark", lambda film: film.point(lambda grey: grey // 2))
+    for batch in (films[:1], dark, films[::4], [demo / "results.json"]):
+        table, expected = predictor.predict(batch), ov.predict(demo / "trained", batch, progress=False)
+        pd.testing.assert_frame_equal(table, expected, atol=1e-5)
+        assert table.attrs == expected.attrs
+        assert any("differ" in each for each in table.attrs["warnings"]) == (batch is dark)
+
+
+def test_one_films_logits_that_add_up_to_one_are_not_taken_for_probabilities(films):
+    layer = torch.nn.Linear(3 * 32 * 32, 2)
+    film = torch.tensor(Framing(32).film(ov.read_image(films[0]))) / 255
+    with torch.no_grad():
+        layer.weight.fill_(0.01)
+        layer.bias += torch.tensor([0.3, 0.7]) - layer(film.expand(3, -1, -1).flatten())
+    table = ov.predict(torch.nn.Sequential(torch.nn.Flatten(), layer), films[0], size=32, mean=0, std=1)
+    assert table["probability"][0] == pytest.approx(1 / (1 + np.exp(-0.4)), abs=1e-4)
+
+
 def test_a_film_that_cannot_be_judged_gets_a_reason_and_no_call(demo, films, tmp_path):
     film = Image.open(films[0])
     edited = {

@@ -1,5 +1,6 @@
-from .api import audit as audit
-from .api import predict as predict
+from .api.predictions import Predictor as Predictor
+from .api.predictions import predict as predict
+from .api.runs import audit as audit
 from .data.images import read_image as read_image
 from .errors import InputError as InputError
 from .explain.attribution import Attribution as Attribution

@@ -129,11 +129,9 @@ def mishandle(
 def tasks(exam: Exam, candidate: Candidate) -> Iterator[Task]:
     for model in candidate.repeats if exam.detail_pairs else []:
         arguments = (exam.region, tuple(PROBES), exam.most_pairs, exam.probe.stop_early, CHANGED_CALLS)
-        sitting, passes = (
-            replace(exam.sitting(model), causes=exam.causes(model)),
-            exam.likely_films * len(PROBES),
-        )
-        yield mishandle(exam.store, sitting, *arguments, passes=passes, edits=passes)
+        sitting = replace(exam.sitting(model), causes=exam.causes(model))
+        passes, further = exam.likely_films(len(PROBES))
+        yield mishandle(exam.store, sitting, *arguments, passes=passes, edits=passes, further=further)
 
 
 def changes(exam: Exam, candidate: Candidate) -> dict[str, Change]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from overread import api
+from overread.api import predictions, runs
 from overread.cli.conclusion import conclude
 from overread.data.phantoms import write_phantoms
 from overread.progress import say
@@ -29,12 +29,12 @@ def walk_through(out: Path) -> None:
     ]
     for title, preset, kind, folder in steps:
         say(f"\n{title}\n")
-        if results := api.study(
-            load_spec(preset, flags=UNRELATED), api.Sources(films, masks), folder, kind, synthetic=True
+        if results := runs.study(
+            load_spec(preset, flags=UNRELATED), runs.Sources(films, masks), folder, kind, synthetic=True
         ):
             conclude(results, folder, places={"DATA": films, "MASKS": masks})
     say("\n3. `overread predict` scores new films with it. In these, the marker points the wrong way.\n")
-    table = api.predict(out / "trained", new, out / "predictions", explain=1)
+    table = predictions.predict(out / "trained", new, out / "predictions", explain=1)
     say(table[["path", "probability", "call"]].to_string(index=False, float_format="{:.2f}".format))
     say(f"A page with a map is in {out / 'predictions' / 'explanations'}.")
     say("\nThose films were drawn. For your own, in class folders:\n  overread train DATA --out trained")

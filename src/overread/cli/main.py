@@ -96,11 +96,11 @@ def audit(
     dry_run: DryRun = False,
 ) -> None:
     """Report on models that you have trained. --finding may be all, or several between commas."""
-    from overread import api
+    from overread.api import runs
 
     files: Flags = {"expect": expect, "masks": masks, "external": external, "config": config}
     flags = _with_operating_point(flags, threshold, sensitivity, prevalence)
-    api.audit(
+    runs.audit(
         models,
         data,
         out,
@@ -151,10 +151,10 @@ def train(
 
     flags = _with_operating_point(flags, threshold, sensitivity, prevalence)
     spec = load_spec("train", config, flags | nested({"arch": arch, "seeds": seeds}))
-    from overread import api
+    from overread.api import runs
 
-    if results := api.study(
-        spec, api.Sources(data, masks, external), out, "train", show_films, dry_run=dry_run
+    if results := runs.study(
+        spec, runs.Sources(data, masks, external), out, "train", show_films, dry_run=dry_run
     ):
         conclude(results, out, strict, accept_unsettled, {"DATA": data, "MASKS": masks, "EXTERNAL": external})
 
@@ -179,12 +179,12 @@ def predict(
     assignments: Assignments = None,
 ) -> None:
     """Score new films. A film that is unreadable or odd gets a reason in place of a call."""
-    from overread import api
+    from overread.api import predictions
     from overread.progress import say
     from overread.study.spec import parse_assignments
 
     asked: Flags = {"audit": audit, "threshold": threshold, "positive": positive, "finding": finding}
-    api.predict(
+    predictions.predict(
         model, images, out, explain=explain, settings=parse_assignments(assignments or []), **asked, **feeding
     )
     say(f"Predictions: {out / 'predictions.csv'}")
@@ -227,9 +227,11 @@ def study(
     spec = load_spec(
         preset, config, flags | nested({"arch": arch, "depth": depth, "remedy": remedy, "seeds": seeds})
     )
-    from overread import api
+    from overread.api import runs
 
-    if results := api.study(spec, api.Sources(data, masks, external), out, "study", show_films, ray, dry_run):
+    if results := runs.study(
+        spec, runs.Sources(data, masks, external), out, "study", show_films, ray, dry_run
+    ):
         conclude(results, out, strict, accept_unsettled, {"DATA": data, "MASKS": masks, "EXTERNAL": external})
 
 
@@ -261,9 +263,9 @@ def check(
     from overread.study.spec import load_spec
 
     spec = load_spec(None, config, flags)
-    from overread import api
+    from overread.api import runs
 
-    conclude(api.check(spec, data, out), out, strict, accept_unsettled, {"DATA": data})
+    conclude(runs.check(spec, data, out), out, strict, accept_unsettled, {"DATA": data})
 
 
 def _add_reproduction(paper: str, summary: str) -> None:
@@ -283,12 +285,12 @@ def _add_reproduction(paper: str, summary: str) -> None:
         ray: Ray = None,
         dry_run: DryRun = False,
     ) -> None:
-        from overread import api
+        from overread.api import runs
         from overread.study.reproductions import reproduction_spec
         from overread.study.spec import nested
 
         spec = reproduction_spec(paper, data, preset, config, flags | nested({"arch": arch, "seeds": seeds}))
-        if results := api.study(spec, api.Sources(data, masks), out, "study", show_films, ray, dry_run):
+        if results := runs.study(spec, runs.Sources(data, masks), out, "study", show_films, ray, dry_run):
             conclude(results, out)
 
 
@@ -303,10 +305,10 @@ def segment(
     out: Annotated[Path, Option(help="The folder for the masks.")],
 ) -> None:
     """Write one lung mask per image, as <stem>.png at the image's size."""
-    from overread import api
+    from overread.api import runs
     from overread.progress import say
 
-    count, doubts = api.segment(images, out)
+    count, doubts = runs.segment(images, out)
     for film, fault in doubts.items():
         say(f"Implausible mask ({fault}): {film}")
     say(f"Wrote {count} masks to {out}, {len(doubts)} of them implausible.")

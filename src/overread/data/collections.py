@@ -167,7 +167,8 @@ def _read_mimic(root: Path, reading: Reading) -> Listing:
 
 
 def _lookup(keys: pd.Series, values: pd.Series) -> pd.Series:
-    return values.set_axis(keys)[~keys.duplicated(keep="last").to_numpy()]
+    table = values.set_axis(keys)  # its index hashes the keys once, for this and for the look-up
+    return table if table.index.is_unique else table[~table.index.duplicated(keep="last")]
 
 
 def _sheet(root: Path, pattern: str, key: str, only: Collection[str] = ()) -> tuple[Path, pd.DataFrame]:
@@ -185,7 +186,8 @@ def _as_listing(root: Path, table: pd.DataFrame, finding: str, reading: Reading,
     listing = as_finding(listing, finding, reading, source)
     paths = listing.table["path"]
     # Path.is_file() would take longer than reading the tables.
-    found = [bool(path) and os.access(f"{root}/{path}", os.F_OK) for path in paths.tolist()]
+    folder = os.fspath(root)
+    found = [bool(path) and os.access(f"{folder}/{path}", os.F_OK) for path in paths.tolist()]
     absent = ~pd.Series(found, paths.index, bool)
     if len(absent) and absent.all():
         raise InputError(

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,10 +27,10 @@ BLANK_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001)))) + INVISIBLE
 
 
 class Layout(NamedTuple):
-    """One way to read a file: its first rows, and all the cells after a given number of rows."""
+    """One way to read a file. `body` gives the cells after so many rows, and may spoil unwanted columns."""
 
     first_rows: list[list[str]]
-    body: Callable[[int], pd.DataFrame]
+    body: Callable[[int, set[int]], pd.DataFrame]
 
 
 def key_of(name: str) -> str:
@@ -61,8 +60,9 @@ def read_sheet(path: Path, wanted: Iterable[str], expected: str, only: Collectio
             f"{path} has {len(found)} worksheets of films. Keep one, with a split column if need be."
         )
     header, number, layout = max(found, key=lambda each: len(each[0]))
-    body = layout.body(number)
-    return _as_table(path, header, body.set_axis(body.index + number + 1), set(map(key_of, only)))
+    unwanted = {place for place, name in enumerate(header) if only and key_of(name) not in map(key_of, only)}
+    body = layout.body(number, unwanted)
+    return _as_table(path, header, body.set_axis(body.index + number + 1), unwanted)
 
 
 def column(sheet: pd.DataFrame, name: str, path: Path) -> pd.Series:
@@ -73,11 +73,11 @@ def column(sheet: pd.DataFrame, name: str, path: Path) -> pd.Series:
     return sheet.iloc[:, matches[0]]
 
 
-def _as_table(path: Path, header: list[str], body: pd.DataFrame, only: set[str]) -> pd.DataFrame:
+def _as_table(path: Path, header: list[str], body: pd.DataFrame, unwanted: set[int]) -> pd.DataFrame:
     if len(body) > MAX_ROWS:
         raise InputError(f"{path} is past the limit of {MAX_ROWS:,} rows. Keep only the films to study.")
     width = max(place for place, name in enumerate(header, start=1) if name)
-    kept = [place for place in range(width) if not only or key_of(header[place]) in only]
+    kept = [place for place in range(width) if place not in unwanted]
     spare = body.columns[len(header) :]
     cells = body.reindex(columns=[*kept, *spare], fill_value="").to_numpy(object)
     cells = np.frompyfunc(str.strip, 2, 1)(cells, BLANK_SPACE)
@@ -113,15 +113,16 @@ def _delimited(path: Path) -> list[Layout]:
                 found.append(list(map(_clean, cells)))
         return found
 
-    def body(delimiter: str, skipped: int) -> pd.DataFrame:
+    def body(delimiter: str, skipped: int, unwanted: set[int]) -> pd.DataFrame:
         content = text.encode(errors="replace")
-        widest = 1 + max(map(methodcaller("count", delimiter.encode()), content.splitlines()))
+        separators = content.translate(None, bytes(set(range(256)) - set(f"{delimiter}\r\n".encode())))
+        widest = 1 + max(map(len, separators.splitlines()))
         try:
             cells = pd.read_csv(
                 io.BytesIO(content),
                 sep=delimiter,
                 names=range(widest),
-                dtype=object,
+                dtype={place: "S1" if place in unwanted else object for place in range(widest)},
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=delimiter != "\t",
@@ -159,7 +160,7 @@ def _worksheets(path: Path) -> list[Layout]:
     def rows(sheet: Any, start: int, stop: int) -> list[list[str]]:
         return [list(map(_clean, cells)) for cells in islice(sheet.values, start, stop)]
 
-    def body(sheet: Any, skipped: int) -> pd.DataFrame:
+    def body(sheet: Any, skipped: int, unwanted: set[int]) -> pd.DataFrame:
         return pd.DataFrame(rows(sheet, skipped, skipped + MAX_ROWS + 1), dtype=object).fillna("")
 
     return [Layout(rows(sheet, 0, TITLE_ROWS), partial(body, sheet)) for sheet in sheets]

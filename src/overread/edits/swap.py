@@ -1,8 +1,5 @@
 """Joining one image's lungs to another's surroundings. Images are [N, C, H, W], and masks [N, H, W]."""
 
-from collections.abc import Callable
-from functools import partial
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,15 +11,24 @@ def _reach(images: Tensor) -> int:
     return max(1, round(FEATHER * max(images.shape[-2:])))
 
 
-def _pooled(pool: Callable[..., Tensor], values: Tensor, reach: int) -> Tensor:
-    """Over a square, in two strokes. A CPU pools many channels at once, so the images stand as channels."""
+def dilated(values: Tensor, reach: int) -> Tensor:
+    """The largest value in a square. The window doubles at each step, which is far faster than pooling."""
+    values = F.pad(values, [reach] * 4, value=-torch.inf if values.is_floating_point() else 0)
+    for axis in (2, 3):
+        width = 1
+        while step := min(width, 2 * reach + 1 - width):
+            length = values.shape[axis] - step
+            values = torch.maximum(values.narrow(axis, 0, length), values.narrow(axis, step, length))
+            width += step
+    return values
+
+
+def smoothed(values: Tensor, reach: int) -> Tensor:
+    """The mean in a square. A CPU pools many channels at once, so the images stand as channels."""
     values = values.transpose(0, 1).contiguous(memory_format=torch.channels_last)
-    taller = pool(values, (2 * reach + 1, 1), 1, (reach, 0))
-    return pool(taller, (1, 2 * reach + 1), 1, (0, reach)).transpose(0, 1).contiguous()
-
-
-dilated = partial(_pooled, F.max_pool2d)
-smoothed = partial(_pooled, partial(F.avg_pool2d, count_include_pad=False))
+    taller = F.avg_pool2d(values, (2 * reach + 1, 1), 1, (reach, 0), count_include_pad=False)
+    both = F.avg_pool2d(taller, (1, 2 * reach + 1), 1, (0, reach), count_include_pad=False)
+    return both.transpose(0, 1).contiguous()
 
 
 def feathered(masks: Tensor) -> Tensor:
@@ -32,7 +38,7 @@ def feathered(masks: Tensor) -> Tensor:
 
 def widened(masks: Tensor, tight: bool = False) -> Tensor:
     """Weights [N, 1, H, W] that are 1 on the mask and, unless `tight`, a little past it, and then fade."""
-    return feathered(dilated(masks[:, None].float(), _reach(masks) * (1 if tight else 2))[:, 0])
+    return feathered(dilated(masks[:, None], _reach(masks) * (1 if tight else 2))[:, 0])
 
 
 def blend(inside: Tensor, outside: Tensor, weights: Tensor) -> Tensor:

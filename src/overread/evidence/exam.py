@@ -28,7 +28,7 @@ from overread.measures.shortcuts import Trial
 from overread.measures.swap import Pairs
 from overread.runfolder.jobs import Store, Task
 
-LIKELY_PAIRS = 40  # between the first look, where a shortcut shows, and the second
+LIKELY_PAIRS = (40, 128)  # a shortcut shows at the first look or the second, and a pass at the next two
 MISREAD = 1.15  # a misread film is explained for two classes
 
 
@@ -162,17 +162,19 @@ class Exam:
             else 0
         )
 
-    @property
-    def likely_films(self) -> int:
-        """How many a probe will edit before it stops, for the estimate."""
+    def likely_films(self, probes: int) -> tuple[int, int]:
+        """For the estimate: the films that they edit until a shortcut shows, and the rest if none does."""
         most = min(self.most_pairs or len(self.films), len(self.films) - self.films.per_class.max())
-        return 2 * (min(most, LIKELY_PAIRS) if self.probe.stop_early else most)
+        early, late = (min(most, each) if self.probe.stop_early else most for each in LIKELY_PAIRS)
+        return 2 * probes * early, 2 * probes * (late - early)
 
     def causes(self, model: Classifier) -> Task:
         arguments = (self.region, self.training, self.most_pairs, self.probe.stop_early)
         fitted = sum(min(len(each.films), 2 * MOST_FITTED) for each in (self.region, self.training) if each)
-        passes = self.likely_films * len(CAUSES)
-        return probe_causes(self.store, model, *arguments, passes=passes, edits=passes + fitted)
+        passes, further = self.likely_films(len(CAUSES))
+        return probe_causes(
+            self.store, model, *arguments, passes=passes, edits=passes + fitted, further=further
+        )
 
     def probed(self, model: Classifier, probes: Sequence[Probe], count: int) -> Task:
         most = min(count, len(self.films) - self.films.per_class.max())

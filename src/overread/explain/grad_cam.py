@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from overread.arrays import chunks
 from overread.errors import InputError
 from overread.explain.attribution import Attribution
-from overread.explain.cam_layers import Site, Size, as_grid, survey, tapped
+from overread.explain.cam_layers import Site, Size, as_grid, tapped
 from overread.explain.prepare import (
     Prepared,
     Target,
@@ -67,24 +67,28 @@ class GradCam:
     @exact_gradients()
     def __init__(self, model: Prepared, example: Tensor, size: Size, layer: str | None = None) -> None:
         self.model, self.size = model, size
-        found, self.patch_grid = survey(model, model.place(example))
+        found, self.patch_grid = model.surveyed(example)
         self.reads_pooling = found[0].read_input
-        sites: list[Site] = [f"network.{layer}"] if layer else [*found]
-        for self.site in sites:
-            leaf = model.place(example).requires_grad_()
-            logits, activation = self._forward(leaf)
+        if (key := (example.shape[1:], layer)) not in model.cam_sites:
+            model.cam_sites[key] = self._first_sound([f"network.{layer}"] if layer else [*found], example)
+        self.site = model.cam_sites[key]
+
+    def _first_sound(self, sites: list[Site], example: Tensor) -> Site:
+        for site in sites:
+            leaf = self.model.place(example).requires_grad_()
+            logits, activation = self._forward(leaf, site)
             bypass, gradient = torch.autograd.grad(logits[:, 0].sum(), [leaf, activation], allow_unused=True)
             if gradient is None:
                 raise InputError("No gradient flows from the logits to the layer. Choose another layer.")
             if len(activation) != len(example):
                 raise InputError("This layer folds members or windows into its batch. Choose another layer.")
-            if activation.ndim == 4 and bypass is not None and not layer:
+            if activation.ndim == 4 and bypass is not None and not isinstance(site, str):
                 raise InputError(
                     "Several branches reach the logits, as in an ensemble. Name one with `layer`."
                 )
             # In a convolutional layer, a zero gradient is one film's dead ReLUs and means an empty map.
             if activation.ndim == 4 or self._grid(gradient).any():
-                return
+                return site
         raise InputError(
             "The gradient at this layer is zero for every patch, as only the class token goes on "
             "to the logit. Choose an earlier layer, or leave `layer` out."
@@ -93,7 +97,7 @@ class GradCam:
     @exact_gradients()
     def cells(self, inputs: Tensor, targets: list[Tensor | None]) -> tuple[Tensor, list[Tensor]]:
         """The logits, and maps [N, h, w] for each choice of targets (None: the predicted class)."""
-        logits, activation = self._forward(self.model.place(inputs))
+        logits, activation = self._forward(self.model.place(inputs), self.site)
         maps = []
         for target in targets:
             score = logits.gather(1, resolve_targets(target, logits)[:, None]).sum()
@@ -102,8 +106,8 @@ class GradCam:
             maps.append((weights * self._grid(activation.detach())).sum(dim=1).relu().cpu())
         return logits.detach().cpu(), maps
 
-    def _forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        with tapped(self.model, self.site) as taken:
+    def _forward(self, inputs: Tensor, site: Site) -> tuple[Tensor, Tensor]:
+        with tapped(self.model, site) as taken:
             logits = self.model(inputs)
         return logits, taken[0]
 

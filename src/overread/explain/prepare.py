@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from overread.arrays import chunks
 from overread.devices import full_precision, memory_named
 from overread.errors import InputError
+from overread.explain.cam_layers import Call, Site, Size, survey
 from overread.models.foreign import scores_in
 from overread.models.inference import frozen_copy, inference_copy
 
@@ -49,6 +50,9 @@ class Prepared(nn.Module):
         scores = as_scores(outputs, len(example))
         self.squash, self.width = _final_squash(scores), scores.shape[1]
         self.has_gradient = scores.requires_grad
+        # By the shape of an input, as finding each takes a pass.
+        self._surveys: dict[torch.Size, tuple[list[Call], Size | None]] = {}
+        self.cam_sites: dict[tuple[torch.Size, str | None], Site] = {}
         if self.squash:
             warnings.warn(
                 f"The model ends in a {self.squash}, so the maps explain a squashed output, which "
@@ -59,6 +63,11 @@ class Prepared(nn.Module):
     def place(self, inputs: Tensor) -> Tensor:
         """A copy of the inputs where the model computes."""
         return inputs.detach().to(self.device, self.dtype, copy=True)
+
+    def surveyed(self, example: Tensor) -> tuple[list[Call], Size | None]:
+        if (shape := example.shape[1:]) not in self._surveys:
+            self._surveys[shape] = survey(self, self.place(example))
+        return self._surveys[shape]
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = as_scores(self.network(inputs.clone()), len(inputs))  # the model may write over its input

@@ -9,16 +9,18 @@ from overread.measures.intervals import ratio
 BLOB_DEVIATION = 0.25  # of the image's side: 56 pixels at 224
 
 
-def _inside_and_outside(maps: ArrayLike, masks: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def _sums(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
+    """[3, N]: each map's sum inside its mask and outside it, and the mask's share of the image."""
     maps, masks = np.asarray(maps), np.asarray(masks)
     if maps.ndim != 3 or maps.shape != masks.shape:
         raise InputError(f"Maps and masks must both be [N, H, W], not {maps.shape} and {masks.shape}.")
-    if (maps < 0).any():
-        raise InputError("Maps must not be negative. Use values.abs().sum(1) for a signed attribution.")
-    lungs = binary(masks)
-    inside, outside = (maps.sum(axis=(1, 2), where=side, dtype=np.float64) for side in (lungs, ~lungs))
-    inside[~lungs.any(axis=(1, 2)) | lungs.all(axis=(1, 2))] = np.nan
-    return inside, outside
+    sums, dtype = np.full((len(maps), 3), np.nan), np.result_type(maps, np.float32)
+    for row, values, lungs in zip(sums, maps, binary(masks), strict=True):  # one map stays in the cache
+        if values.min() < 0:
+            raise InputError("Maps must not be negative. Use values.abs().sum(1) for a signed attribution.")
+        if 0 < (area := np.count_nonzero(lungs) / lungs.size) < 1:
+            row[:] = *(np.vdot(values, side.astype(dtype)) for side in (lungs, ~lungs)), area
+    return sums.T
 
 
 def binary(masks: np.ndarray) -> np.ndarray:
@@ -30,18 +32,20 @@ def iolar(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
 
     It is infinite for a map that lies wholly inside the mask.
     """
-    return ratio(*_inside_and_outside(maps, masks))
+    inside, outside, _ = _sums(maps, masks)
+    return ratio(inside, outside)
 
 
 def lung_share(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
     """Σ(H·M) / ΣH per film."""
-    inside, outside = _inside_and_outside(maps, masks)
+    inside, outside, _ = _sums(maps, masks)
     return ratio(inside, inside + outside)
 
 
 def lift(maps: ArrayLike, masks: ArrayLike) -> np.ndarray:
     """Lung share over the mask's share of the image. A flat map gives 1."""
-    return ratio(lung_share(maps, masks), binary(np.asarray(masks)).mean(axis=(1, 2)))
+    inside, outside, area = _sums(maps, masks)
+    return ratio(inside, (inside + outside) * area)
 
 
 def central_blob(size: int) -> np.ndarray:

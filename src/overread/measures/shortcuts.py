@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from overread.arrays import chunks
 from overread.edits.causes import CAUSES, IN_TRAINING, Editor, Sample
 from overread.errors import InputError
+from overread.explain.prepare import batch_size_for
 from overread.measures.intervals import FEWEST_PATIENTS, Estimate
 from overread.measures.looks import FIRST_LOOK, Logits, Model, looks, until_clear
 from overread.measures.swap import Pairs, checked_pairs, exchanged, margins, share_of_total
-from overread.models.inference import frozen_copy
+from overread.models.inference import inference_copy
 
 Verdict = Literal["fail", "inconclusive", "pass"]
 WORST_FIRST = ("fail", "inconclusive", "pass")
@@ -196,7 +197,7 @@ def shortcuts(
         raise InputError(
             "Films must be grey, [N, 1, H, W], and from 0 to 1. Normalise them inside the model."
         )
-    logits_of = _as_logits(model)
+    logits_of = _as_logits(model, images[:1])
     lungs, classes, usable, pairs = checked_pairs(
         images, masks, labels, groups, logits_of(images[:1]).shape[1]
     )
@@ -207,16 +208,17 @@ def shortcuts(
     return found if found.status == "fail" else trial.found(logits, editor.unmatched)
 
 
-def _as_logits(model: Callable[[Tensor], ArrayLike]) -> Callable[[Tensor], Tensor]:
+@torch.no_grad()
+def _as_logits(model: Callable[[Tensor], ArrayLike], example: Tensor) -> Callable[[Tensor], Tensor]:
     if isinstance(model, nn.Module):
-        model = frozen_copy(model)
-    example = next(model.parameters(), torch.empty(0)) if isinstance(model, nn.Module) else torch.empty(0)
+        example = example.to(next(model.parameters(), example))
+        model, _ = inference_copy(model, example)
 
     @torch.no_grad()
     def logits_of(films: Tensor) -> Tensor:
         batches = [
             torch.as_tensor(model(each.to(example, copy=True))).cpu()
-            for each in films.split(2 * PAIRS_AT_ONCE)
+            for each in films.split(batch_size_for(example.expand(-1, 3, -1, -1)))
         ]
         logits = torch.cat(batches).float().reshape(len(films), -1)
         if not logits.isfinite().all():

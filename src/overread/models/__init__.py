@@ -1,1 +1,3 @@
 """Building, cutting and storing networks."""
+
+CONSENSUS_MEMBERS = 3

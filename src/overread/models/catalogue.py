@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import nn
 
 from overread.devices import torch_stream
-from overread.models import small
+from overread.models import CONSENSUS_MEMBERS, small
 from overread.models.backbones import build_backbone, full_name, pretrained_config
 from overread.models.blueprint import Blueprint
 from overread.models.ensembles import AdpEnsemble, Consensus, VotingEnsemble
@@ -14,7 +14,7 @@ from overread.models.svm import RbfSvm
 
 VOTE = "vote-"  # vote-densenet121 is a voting ensemble of that backbone
 CONSENSUS = "consensus-"  # in the blueprint of a consensus of that backbone
-VOTERS, CONSENSUS_MEMBERS, ADP_MEMBERS = 3, 3, 10
+VOTERS, ADP_MEMBERS = 3, 10
 MNIST_MEAN, MNIST_STD = (0.1307,), (0.3081,)
 FROM_SCRATCH: dict[str, Callable[[Blueprint], nn.Module]] = {
     "mlp": small.mlp,

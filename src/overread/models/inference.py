@@ -1,7 +1,7 @@
 """A private, faster copy of a model for passes that do not train it."""
 
 import copy
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -23,6 +23,14 @@ def frozen_copy(model: nn.Module) -> nn.Module:
         for value in vars(module).values()
         if isinstance(value, Tensor) and not value.is_leaf
     }
+    # Most of deepcopy's time would go on each module's dozen empty tables of hooks.
+    memo |= {
+        id(value): value.copy()
+        for module in model.modules()
+        for value in vars(module).values()
+        if type(value) in (OrderedDict, dict, set) and not value
+    }
+    memo |= {id(b): b.detach().clone() for b in model.buffers()}
     memo |= {id(p): nn.Parameter(p.detach().clone(), requires_grad=False) for p in model.parameters()}
     return copy.deepcopy(model, memo).eval()
 
@@ -36,17 +44,30 @@ def inference_copy(model: nn.Module, example: Tensor, keep: Collection[str] = ()
     fast = frozen_copy(model)
     with _Survey() as survey:
         expected = fast(example.clone())
-    if not survey.convolutions or not isinstance(expected, Tensor):
+    if not (survey.convolutions or survey.token_layers) or not isinstance(expected, Tensor):
         return fast, expected
     try:
         with torch.no_grad():
             _fold(fast, survey, keep)
+            for module in fast.modules():
+                if type(module) is nn.Linear and id(module.weight) in survey.token_layers:
+                    module.__class__ = _TokenLinear
             fast.to(memory_format=torch.channels_last)
             if (fast(example.clone()) - expected).abs().max() <= 1e-4 * expected.abs().max():
                 return fast, expected
     except RuntimeError:  # such as .view() of a channels-last activation
         pass
     return frozen_copy(model), expected
+
+
+class _TokenLinear(nn.Linear):
+    """As a 1×1 convolution, a CPU runs it through oneDNN, which on AMD's is twice as fast as MKL."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        # No step may have both a height and a width, or Grad-CAM would take it for a grid.
+        row = input.reshape(1, -1, self.in_features).mT.unsqueeze(2)
+        output = F.conv2d(row, self.weight[:, :, None, None], self.bias)
+        return output.squeeze(2).mT.reshape(*input.shape[:-1], -1)
 
 
 class _Survey(TorchFunctionMode):
@@ -57,6 +78,9 @@ class _Survey(TorchFunctionMode):
         self.reads: Counter[int] = Counter()
         self.convolutions: dict[int, Tensor] = {}  # weight by id(output)
         self.normalised: list[tuple[Tensor, Tensor]] = []  # input, running mean
+        self.token_layers: set[int] = (
+            set()
+        )  # ids of the weights that a CPU applies at many places of an image
         self._alive: list[Any] = []  # an id is unique only while its tensor lives
 
     def __torch_function__(
@@ -68,6 +92,8 @@ class _Survey(TorchFunctionMode):
             self.reads.update(id(leaf) for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor))
         if func is torch.conv2d and len(args) > 1:
             self.convolutions[id(result)] = args[1]
+        elif func is F.linear and len(args) > 1 and result.ndim > 2 and result.is_cpu:
+            self.token_layers.add(id(args[1]))
         elif func is F.batch_norm and len(args) > 1 and args[1] is not None:
             self.normalised.append((args[0], args[1]))
         return result

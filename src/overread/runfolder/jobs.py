@@ -51,14 +51,21 @@ class Job:
     local: bool
 
     def __call__(
-        self, store: Store, *arguments: object, passes: float = 0, edits: float = 0, disk: float = 0
+        self,
+        store: Store,
+        *arguments: object,
+        passes: float = 0,
+        edits: float = 0,
+        disk: float = 0,
+        further: float = 0,
     ) -> "Task":
         """The task of running it on these.
 
         For the estimate: the `passes` of its first argument, the films that it `edits`, and `disk`.
+        `further` films are edited and read if no shortcut shows.
         """
         key = f"{self.name}-{fingerprint([self.version, arguments])}"
-        return Task(self, store, arguments, key, passes, edits, disk)
+        return Task(self, store, arguments, key, passes, edits, disk, further)
 
     def __reduce__(self) -> tuple[Callable[..., "Job"], tuple[str, str]]:
         """A worker imports it."""
@@ -92,6 +99,7 @@ class Task:
     passes: float
     edits: float
     disk: float
+    further: float
 
     @property
     def fingerprint(self) -> str:

@@ -9,7 +9,7 @@ from overread.study.inputs import Inputs
 from overread.study.reproductions import paper_of
 from overread.study.sources import Sources
 from overread.study.spec import Table, as_assignments
-from overread.verdict.next_step import RETRAIN, next_step
+from overread.verdict.next_step import needs_retraining, next_step
 
 CAPS = ("validation_films", "test_films")
 
@@ -19,13 +19,13 @@ def repeat_command(inputs: Inputs) -> str:
 
 
 def with_next_steps(results: StudyResults, inputs: Inputs, exam: Exam) -> StudyResults:
-    advice, step, kind = results.recommendation, next_step(results), inputs.folder.kind
-    changes = {"next_step": step}
+    advice, kind = results.recommendation, inputs.folder.kind
+    changes = {"next_step": next_step(results)}
     for each in exam.candidates:
         had_fewer = len(each.first.origin.films or ()) < len(inputs.films.train)
         if kind == "study" and each.name == advice.leader and had_fewer:
             changes["command"] = _full_training_command(inputs, each.first)
-    if step == RETRAIN:
+    if needs_retraining(results):
         changes["remedy_command"] = changes["next_command"] = training_command(
             inputs.sources, inputs.spec.changes
         )

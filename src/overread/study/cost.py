@@ -31,6 +31,7 @@ FINISHING, FINISHING_A_CANDIDATE, MEASURING_A_FILM = 600, 300, 0.1
 class Cost:
     runs_to_train: int = 0
     seconds: float = 0
+    further_seconds: float = 0  # if no shortcut shows
     disk_bytes: float = 0
 
 
@@ -48,7 +49,8 @@ def estimate_cost(tasks: list[Task], device: torch.device, side: int) -> Cost:
     for call in (call for calls in stages(tasks) for call in calls):
         firsts, task = [getattr(each.arguments[0], "model", each.arguments[0]) for each in call], call[0]
         cost.disk_bytes += sum(each.disk for each in call)
-        cost.seconds += _yardstick() * EDIT * task.edits * (side / 224) ** 2
+        an_edit = _yardstick() * EDIT * (side / 224) ** 2
+        cost.seconds += task.edits * an_edit
         if task.job is find_lungs and task.arguments[1].files is None:
             cost.seconds += _yardstick() * len(task.arguments[0])
         if task.job is train:
@@ -71,9 +73,9 @@ def estimate_cost(tasks: list[Task], device: torch.device, side: int) -> Cost:
                 timed(layers, trunks[kinds].chain, firsts[0].blueprint.example())
             if task.job.together:  # the shared trunk once, then each tail
                 cuts = [trunks[kinds].cuts[each.origin.depth] for each in firsts for _ in each.parts]
-            cost.seconds += task.passes * (
-                sum(timings[layers][: max(cuts)]) + sum(sum(timings[layers][cut:]) for cut in cuts)
-            )
+            a_pass = sum(timings[layers][: max(cuts)]) + sum(sum(timings[layers][cut:]) for cut in cuts)
+            cost.seconds += task.passes * a_pass
+            cost.further_seconds += task.further * (a_pass + an_edit)
     cost.disk_bytes += scratch
     return cost
 

@@ -13,6 +13,8 @@ from overread.study.cluster import Cluster
 from overread.study.cost import decoding_seconds, estimate_cost, finishing_seconds
 from overread.study.inputs import Inputs
 
+NOTABLE = 0.15  # of the estimate
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -54,8 +56,9 @@ def announce(plan: Plan) -> None:
     device = models[0].device.type
     where = f"on Ray ({device}). This machine's CPU alone would take" if plan.cluster else f"on {device}:"
     say(f"{work} {where} about {_duration(cost.seconds)} and {disk / 1e9:.1f} GB of disk.")
-    if not runs and plan.exam.probe.pairs:
-        say("That is if a shortcut shows early. Clearing a model of them can take twice as long.")
+    if cost.further_seconds > NOTABLE * cost.seconds:
+        to_clear = _duration(cost.seconds + cost.further_seconds)
+        say(f"That is if a shortcut shows. If none does, the probes go on, and it takes about {to_clear}.")
 
 
 def _duration(seconds: float) -> str:

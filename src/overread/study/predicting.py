@@ -49,7 +49,13 @@ class Batch:
     pixels: np.ndarray  # of those that can, as the model takes them
 
 
-class Predictor:
+@dataclass(frozen=True)
+class Scored:
+    table: pd.DataFrame
+    sample: list[np.ndarray]  # of the films that were scored, spread over all of them
+
+
+class Scorer:
     """A given model, fed and read as its card says. `audit` is a folder that holds that card."""
 
     def __init__(
@@ -65,25 +71,24 @@ class Predictor:
         self.threshold = self.spec.operating.threshold or (self.card and self.card.threshold)
         if self.threshold and len(self.classes) > 2:
             raise InputError("--threshold needs a model of two classes. Leave it out.")
-        self.model: Classifier | None = None
-        self.sample: list[np.ndarray] = []  # of the films scored, spread over all of them
+        self.opened: tuple[Classifier, Reader] | None = None  # its first films show what its outputs mean
 
-    def predict(self, paths: Sequence[Path]) -> pd.DataFrame:
-        problems, logits, reader = [], [np.empty((0, len(self.classes)), np.float32)], None
-        stride, scored = max(1, len(paths) // PROFILED), 0
+    def score(self, paths: Sequence[Path]) -> Scored:
+        problems, logits = [], [np.empty((0, len(self.classes)), np.float32)]
+        stride, scored, sample = max(1, len(paths) // PROFILED), 0, []
         for batch in self._batches(paths):
             problems += batch.problems
             if len(batch.pixels):
                 images = torch.from_numpy(batch.pixels)[:, None] / 255
-                self.model = self.model or self._classifier(images[:TRIAL_FILMS])
-                reader = reader or Reader([self.model])
-                logits.append(reader.logits(images)[self.model].numpy())
-                self.sample += list(batch.pixels[-scored % stride :: stride].copy())
+                model, reader = self.opened = self.opened or self._open(images[:TRIAL_FILMS])
+                logits.append(reader.logits(images)[model].numpy())
+                sample += list(batch.pixels[-scored % stride :: stride].copy())
                 scored += len(images)
-        return self._table(paths, problems, np.concatenate(logits))
+        table = self._table(paths, problems, np.concatenate(logits))
+        table.attrs["warnings"] = self._warnings(sample)
+        return Scored(table, sample)
 
-    def warnings(self) -> list[str]:
-        """About the model, and about the films that it has scored."""
+    def _warnings(self, sample: list[np.ndarray]) -> list[str]:
         found = []
         if self.feeding.assumed and not self.card:
             found.append(f"It was assumed that the model takes {', with '.join(self.feeding.assumed)}.")
@@ -98,8 +103,8 @@ class Predictor:
             found.append("Nothing says that this model was audited, or what its training films look like.")
         elif self.card.objections:
             found.append(" ".join(["This model did not pass its audit.", *self.card.objections]))
-        if self.card and self.card.profile and len(self.sample) >= FEWEST_FILMS:
-            differences = profile_of(np.stack(self.sample)).differences_from(self.card.profile)
+        if self.card and self.card.profile and len(sample) >= FEWEST_FILMS:
+            differences = profile_of(np.stack(sample)).differences_from(self.card.profile)
             if words := [each.words for each in differences if each.notable]:
                 found.append(
                     "These films differ from those that the model learned from: they are "
@@ -108,11 +113,14 @@ class Predictor:
                 )
         return found
 
-    def maps(self, films: list[tuple[Path, str]]) -> Iterator[tuple[np.ndarray, np.ndarray, str]]:
+    def maps(
+        self, films: list[tuple[Path, str]], sample: list[np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, str]]:
         """For each file and its call: the whole film, a map of the evidence for that call, and the method."""
-        assert self.model
-        blueprint, references = self.model.blueprint, torch.from_numpy(np.stack(self.sample))[:, None] / 255
-        subject = Subject(self.model.network(), blueprint, references)
+        assert self.opened
+        model, references = self.opened[0], torch.from_numpy(np.stack(sample))[:, None] / 255
+        blueprint = model.blueprint
+        subject = Subject(model.network(), blueprint, references)
         explain = Occlusion() if refusal_of(GradCam(), subject) else GradCam()
         for path, call in track(films, "Explaining"):
             film = in_8_bits(read_as_stored(path))
@@ -123,7 +131,7 @@ class Predictor:
                 explain.name,
             )
 
-    def _classifier(self, images: torch.Tensor) -> Classifier:
+    def _open(self, images: torch.Tensor) -> tuple[Classifier, Reader]:
         trial = TrialFilms(images, np.zeros(len(images)))
         model = as_classifier(
             self.given, self.feeding, trial, self.spec, self.classes, choose_device(self.spec.device)
@@ -137,21 +145,21 @@ class Predictor:
                 f"{model.name} does not give the outputs that it gave in its audit, so the model or its "
                 "feeding has changed. Audit it again."
             )
-        return model
+        return model, Reader([model])
 
     def _batches(self, paths: Sequence[Path]) -> Iterator[Batch]:
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
             for part in track(chunks(len(paths), FILMS_AT_ONCE), "Scoring films"):
-                films = list(pool.map(self._read, paths[part]))
-                problems = [each if isinstance(each, str) else "" for each in films]
-                read = {place: each for place, each in enumerate(films) if not isinstance(each, str)}
-                if read and self.spec.data.odd_films == "drop":
-                    postures, _ = glance(np.stack([thumbnail for _, thumbnail in read.values()]))
-                    for place, posture in zip(read, postures.tolist(), strict=True):
-                        problems[place] = posture
-                yield Batch(
-                    problems, np.array([film for place, (film, _) in read.items() if not problems[place]])
-                )
+                yield self._screened(list(pool.map(self._read, paths[part])))
+
+    def _screened(self, films: list[tuple[np.ndarray, np.ndarray] | str]) -> Batch:
+        problems = [each if isinstance(each, str) else "" for each in films]
+        read = {place: each for place, each in enumerate(films) if not isinstance(each, str)}
+        if read and self.spec.data.odd_films == "drop":
+            postures, _ = glance(np.stack([thumbnail for _, thumbnail in read.values()]))
+            for place, posture in zip(read, postures.tolist(), strict=True):
+                problems[place] = posture
+        return Batch(problems, np.array([film for place, (film, _) in read.items() if not problems[place]]))
 
     def _read(self, path: Path) -> tuple[np.ndarray, np.ndarray] | str:
         """The film as the model takes it, and its thumbnail; or what is wrong with the file."""
@@ -170,20 +178,23 @@ class Predictor:
 
     def _table(self, paths: Sequence[Path], problems: list[str], logits: np.ndarray) -> pd.DataFrame:
         """Of two classes the probability is the positive one's. Of more, it is the call's."""
-        table = pd.DataFrame(
-            {"path": list(map(str, paths)), "probability": np.nan, "call": "", "problem": problems}
-        )
-        finite = np.isfinite(logits).all(axis=1)
-        rows = table.index[table["problem"] == ""]
-        table.loc[rows[~finite], "problem"] = "the model's output is not finite"
+        reasons, finite = np.array(problems, object), np.isfinite(logits).all(axis=1)
+        rows = np.flatnonzero(reasons == "")
+        reasons[rows[~finite]] = "the model's output is not finite"
         rows, logits = rows[finite], logits[finite].astype(np.float64)
-        chances = softmax(logits, axis=1)
-        called = calls(logits[None], logit([self.threshold]) if self.threshold else None)[0]
-        table.loc[rows, "call"] = np.array(self.classes)[called]
-        table.loc[rows, "probability"] = chances[:, 1] if len(self.classes) == 2 else chances.max(axis=1)
+        chances, called = np.full((len(paths), len(self.classes)), np.nan), np.full(len(paths), "", object)
+        chances[rows] = softmax(logits, axis=1)
+        thresholds = logit([self.threshold]) if self.threshold else None
+        called[rows] = np.array(self.classes)[calls(logits[None], thresholds)[0]]
+        columns = {
+            "path": list(map(str, paths)),
+            "probability": chances[:, 1] if len(self.classes) == 2 else chances.max(axis=1),
+            "call": called.tolist(),
+            "problem": reasons.tolist(),
+        }
         if len(self.classes) > 2:
-            table = table.join(pd.DataFrame(chances, rows, [f"p_{name}" for name in self.classes]))
-        return table
+            columns |= {f"p_{name}": each for name, each in zip(self.classes, chances.T, strict=True)}
+        return pd.DataFrame(columns)
 
 
 def as_audited(spec: Spec, audit: Path) -> Spec:

@@ -15,9 +15,6 @@ from overread.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Model = Callable[..., Any] | PathLike
-MODEL_ENDING = re.compile(
-    r"\.(pth?|pt2|pkl|ckpt|bin|tar|safetensors|h(df)?5|keras|onnx|tflite)$", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -51,11 +48,19 @@ def require_files(*paths: PathLike | None) -> None:
             raise InputError(f"{path} does not exist.")
 
 
+def is_hub_name(path: Path) -> bool:
+    """Such as owner/model, where there is no such folder and it is not named like a file."""
+    is_nowhere = len(path.parts) == 2 and not Path(path.parts[0]).exists()
+    return is_nowhere and not path.suffix[1:2].isalpha()
+
+
+def is_torchxrayvision_name(path: Path) -> bool:
+    return not path.exists() and bool(re.fullmatch(r"(densenet121-res224|resnet50-res512)-\w+", str(path)))
+
+
 def require_models(models: Sequence[Model]) -> None:
-    """What is not named like a file may be a model on a hub."""
-    named = [str(each) for each in models if isinstance(each, str | os.PathLike)]
-    hub_name = r"[\w.-]+/[\w.-]+|(densenet121-res224|resnet50-res512)-\w+"
-    require_files(*(each for each in named if MODEL_ENDING.search(each) or not re.fullmatch(hub_name, each)))
+    paths = [Path(each) for each in models if isinstance(each, str | os.PathLike)]
+    require_files(*(each for each in paths if not (is_hub_name(each) or is_torchxrayvision_name(each))))
 
 
 def films_in(images: PathLike | Iterable[PathLike]) -> list[Path]:

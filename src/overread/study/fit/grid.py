@@ -8,7 +8,7 @@ from overread.models.blueprint import Blueprint
 from overread.models.catalogue import CONSENSUS, WITHOUT_DROPOUT, build_model, has_stages, make_blueprint
 from overread.models.stages import STAGES_TRAINED, Depth
 from overread.models.weights import weights_digest
-from overread.study.fit.remedies import NO_REMEDY, REMEDIES, Remedy
+from overread.study.fit.remedies import NO_REMEDY, Remedy, remedies_named
 from overread.study.spec import Spec
 from overread.training.recipe import Recipe
 
@@ -70,16 +70,13 @@ def grid_of(spec: Spec, classes: tuple[str, ...]) -> list[Recipes]:
     if len(set(stages)) < len(stages):
         raise InputError("Depth 1 is another name for partial. Give only one of them.")
     depths: list[Depth] = [depth for _, depth in sorted(zip(stages, spec.depth, strict=True))]
-    if unknown := set(spec.remedy) - set(REMEDIES):
-        raise InputError(f"There is no remedy {min(unknown)!r}. Choose from {', '.join(REMEDIES)}.")
     if spec.remedy != ["none"] and (whole := [arch for arch in spec.arch if not has_stages(arch)]):
         raise InputError(f"Remedies need a timm architecture, and {whole[0]} is not one.")
     return [
         _recipes(spec, classes, arch, depth, remedy)
         for arch in spec.arch
         for depth in (depths if has_stages(arch) else ["full"])
-        for name, remedy in REMEDIES.items()
-        if name in spec.remedy
+        for remedy in remedies_named(spec.remedy)
     ]
 
 

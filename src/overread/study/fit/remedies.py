@@ -1,19 +1,24 @@
-"""The table of remedies: ways to train that are meant to leave a better model."""
+"""The table of remedies: ways to train that are meant to leave a better model.
 
-from collections.abc import Callable
+A wrong name is looked up here before torch is imported, so each edit imports its own tools.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
 
-from overread.edits.scrambling import scrambled
-from overread.edits.swap import with_surroundings
-from overread.films.film_set import FilmSet
-from overread.models.catalogue import CONSENSUS_MEMBERS
+from overread.errors import InputError
+from overread.models import CONSENSUS_MEMBERS
 from overread.streams import stream
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
+    from overread.films.film_set import FilmSet
     from overread.study.fit.views import Views
 
 
@@ -25,7 +30,7 @@ class Remedy:
     version: int = 1
     needs_masks: bool = False
     # Changes some training films' images before they are augmented. Each film has a key for its draws.
-    edit: Callable[["Views", FilmSet, Tensor, list[str]], Tensor] | None = None
+    edit: Callable[[Views, FilmSet, Tensor, list[str]], Tensor] | None = None
     penalised: bool = False  # whether the input's gradient outside the lungs joins the loss
     paired: bool = False  # whether `edit` gets two keys a film at every step, and stands in for augmentation
     members: int = 0  # plain runs whose logits it averages
@@ -36,7 +41,7 @@ class Remedy:
         return not (self.penalised or self.paired)
 
 
-def _donors(views: "Views", keys: list[str]) -> tuple[Tensor, Tensor]:
+def _donors(views: Views, keys: list[str]) -> tuple[Tensor, Tensor]:
     """Images and masks. They are drawn without regard to class, so surroundings say nothing of the label."""
     assert views.masks
     usable = np.flatnonzero(views.masks.faults == "")
@@ -44,11 +49,15 @@ def _donors(views: "Views", keys: list[str]) -> tuple[Tensor, Tensor]:
     return donors.images(views.device), views.lungs(donors)
 
 
-def amid_others(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
+def amid_others(views: Views, films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
+    from overread.edits.swap import with_surroundings
+
     return with_surroundings(images, views.lungs(films), *_donors(views, keys))
 
 
-def drawn_anew(views: "Views", films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
+def drawn_anew(views: Views, films: FilmSet, images: Tensor, keys: list[str]) -> Tensor:
+    from overread.edits.scrambling import scrambled
+
     draws = [stream("scrambling", key) for key in keys]
     return scrambled(images, views.lungs(films), *_donors(views, keys), draws)
 
@@ -64,3 +73,10 @@ REMEDIES = {
         Remedy("consensus", members=CONSENSUS_MEMBERS),
     )
 }
+
+
+def remedies_named(names: Collection[str]) -> list[Remedy]:
+    """In the table's order."""
+    if unknown := set(names) - set(REMEDIES):
+        raise InputError(f"There is no remedy {min(unknown)!r}. Choose from {', '.join(REMEDIES)}.")
+    return [remedy for name, remedy in REMEDIES.items() if name in names]

@@ -2,7 +2,6 @@
 
 import warnings
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -80,7 +79,7 @@ def as_classifier(
         outputs = model(inputs[:8]).half().numpy()
     mark = fingerprint([weights_digest(model), repr(model), blueprint, outputs])
     origin = Origin(job=f"given-{mark}", remedy=given.provenance.remedy)
-    copy, threshold = partial(deepcopy, model), None
+    copy, threshold = partial(frozen_copy, model), None
     if given.card and given.card.threshold:
         same_positive = class_key(given.card.classes[1], classes) == classes[1].casefold()
         threshold = given.card.threshold if same_positive else 1 - given.card.threshold

@@ -70,8 +70,12 @@ def head_of(
     name, settings = given.name, ModelSettings() if given.known.fixed else spec.model
     with torch.no_grad():
         outputs = model(inputs[:4].clone())
-        if len(inputs) > 4 and outputs.min() >= 0:  # else they are plainly no probabilities
-            outputs = torch.cat([outputs, *(model(each.clone()) for each in inputs[4:].split(8))])
+        if outputs.min() >= 0:  # else they are plainly no probabilities
+            # One film's logits may add up to 1 by chance, so a few are eked out with altered copies.
+            more = (
+                inputs[4:] if len(inputs) > 4 else torch.cat([inputs.flip(-1), inputs.flip(-2), inputs / 2])
+            )
+            outputs = torch.cat([outputs, *(model(each.clone()) for each in more.split(8))])
     if not outputs.isfinite().all():
         raise InputError(f"{name} gives outputs that are not finite.")
     kind, head = _meaning(given, model, inputs[:1], outputs, settings)
@@ -125,7 +129,8 @@ def _meaning(
     given: GivenModel, model: nn.Module, example: Tensor, outputs: Tensor, settings: ModelSettings
 ) -> tuple[str, str | None]:
     """Logits or probabilities, and the kind of head if anything shows it."""
-    kind, head = _last_operations(model, example), None
+    stated, head = settings.outputs or given.known.outputs, None
+    kind: str | None = None if stated else _last_operations(model, example)
     bounded, many = bool(outputs.min() >= 0 and outputs.max() <= 1), outputs.shape[1] > 1
     if not bounded and kind == "probabilities":  # such as percentages, or a logit made from one
         kind = None
@@ -133,10 +138,7 @@ def _meaning(
         kind, head = "logits", "choice" if many and (outputs.logsumexp(dim=1).abs() < 1e-3).all() else None
     elif many and ((outputs.sum(dim=1) - 1).abs() < 0.01).all():
         kind, head = "probabilities", "choice"
-    kind, head = (
-        settings.outputs or given.known.outputs or kind,
-        settings.head or given.known.head or head,
-    )
+    kind, head = stated or kind, settings.head or given.known.head or head
     if kind is None:
         raise InputError(
             f"The outputs of {given.name} may be probabilities or logits. Say which with --outputs "

@@ -76,15 +76,6 @@ def _of_torchxrayvision(model: Any) -> Known:
     return replace(known, outputs="probabilities" if squashed else "logits")
 
 
-def is_hub_name(path: Path) -> bool:
-    return (
-        not path.exists()
-        and len(path.parts) == 2
-        and not Path(path.parts[0]).exists()
-        and not path.suffix[1:2].isalpha()
-    )
-
-
 def remote_code_in(path: Path) -> str:
     config, _ = imported(
         "transformers", "huggingface", "A Hugging Face model"

@@ -20,7 +20,7 @@ from overread.models.weights import card_in, is_study_weights, load_model, prove
 from overread.runfolder.cards import Card, known_card
 from overread.study.given import graph_files, keras_files, libraries
 from overread.study.given.model import GivenModel, Known
-from overread.study.sources import Model, as_list
+from overread.study.sources import Model, as_list, is_hub_name, is_torchxrayvision_name
 from overread.study.spec import Spec
 
 BUILDING = "from mine import Net; net = Net(); net.load_state_dict(torch.load(path)); return net"
@@ -98,7 +98,7 @@ SOURCES = [  # the first that recognises a path loads it
     ModelSource("a study's weights", lambda path: path.is_file() and is_study_weights(path), _study_weights),
     ModelSource(
         "a Hugging Face model",
-        lambda path: (path / "config.json").is_file() or libraries.is_hub_name(path),
+        lambda path: (path / "config.json").is_file() or is_hub_name(path),
         libraries.load_hugging_face,
         libraries.remote_code_in,
         "import transformers as t; return t.AutoModelForImageClassification.from_pretrained(path, "
@@ -106,9 +106,7 @@ SOURCES = [  # the first that recognises a path loads it
     ),
     ModelSource(
         "a TorchXRayVision model",
-        lambda path: (
-            not path.exists() and bool(re.fullmatch(r"(densenet121-res224|resnet50-res512)-\w+", str(path)))
-        ),
+        is_torchxrayvision_name,
         libraries.load_torchxrayvision,
         lambda path: "a TorchXRayVision model, which is fetched as a pickle",
         "import torchxrayvision; return torchxrayvision.models.get_model(path)",
@@ -200,8 +198,6 @@ def load_models(
 
 
 def _unknown(path: Path) -> str:
-    if not path.exists():
-        return "does not exist"
     if (path / "saved_model.pb").exists() or path.name == "saved_model.pb":
         return "is a TensorFlow SavedModel. Save it as .keras, convert it to ONNX, or give --loader"
     if path.is_dir():

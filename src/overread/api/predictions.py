@@ -1,0 +1,191 @@
+"""The calls that score new films."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from overread.api.arguments import held, model_flags, optional_path
+from overread.data.framing import window_of
+from overread.data.own_framing import Transform
+from overread.errors import InputError
+from overread.files import remove
+from overread.progress import say, shown
+from overread.study.sources import Model, PathLike, films_in, require_files, require_models
+from overread.study.spec import Table, load_spec, merge, nested
+
+if TYPE_CHECKING:
+    from overread.study.predicting import Scored
+
+
+def predict(
+    model: Model,
+    images: PathLike | Iterable[PathLike],
+    out: PathLike | None = None,
+    *,
+    explain: int = 0,
+    audit: PathLike | None = None,
+    threshold: float | None = None,
+    positive: str | None = None,
+    settings: Table | None = None,
+    arch: str | None = None,
+    size: int | tuple[int, int] | None = None,
+    resize: int | None = None,
+    keep_aspect: bool | None = None,
+    interpolation: str | None = None,
+    channels: int | None = None,
+    mean: Sequence[float] | float | str | None = None,
+    std: Sequence[float] | float | str | None = None,
+    classes: Sequence[str] | None = None,
+    output: int | None = None,
+    outputs: Literal["logits", "probabilities"] | None = None,
+    finding: str | None = None,
+    loader: Callable[[str], Any] | str | None = None,
+    transform: Transform | str | None = None,
+    trust_code: bool = False,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Scores films, and returns a row for each: its path, probability, call and problem.
+
+    A film with a problem has no probability and no call. The table's `attrs["warnings"]` lists what is known
+    against the model or the batch.
+
+    Args:
+        model: Any one model that `audit` takes, or a run folder that holds model.safetensors.
+        images: Files or folders.
+        out: A folder for predictions.csv, and for any explanations.
+        explain: For how many films, the most probable first, a page with a map is written to `out`.
+        audit: The folder of this model's audit, which gives its feeding, classes and threshold.
+        threshold: The probability from which a film is called positive, in place of the model's own.
+        positive: Which of two `classes` is the finding, if their names do not say.
+
+    The other arguments are those of `audit`.
+    """
+    paths = _asked_for(images, out, explain)
+    with shown(progress):
+        predictor = Predictor(
+            model,
+            audit=audit,
+            threshold=threshold,
+            positive=positive,
+            settings=settings,
+            arch=arch,
+            size=size,
+            resize=resize,
+            keep_aspect=keep_aspect,
+            interpolation=interpolation,
+            channels=channels,
+            mean=mean,
+            std=std,
+            classes=classes,
+            output=output,
+            outputs=outputs,
+            finding=finding,
+            loader=loader,
+            transform=transform,
+            trust_code=trust_code,
+        )
+        return predictor.predict(paths, out, explain=explain, progress=progress)
+
+
+class Predictor:
+    """A model that is loaded once, for scoring films as they come. Its arguments are those of `predict`."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        audit: PathLike | None = None,
+        threshold: float | None = None,
+        positive: str | None = None,
+        settings: Table | None = None,
+        arch: str | None = None,
+        size: int | tuple[int, int] | None = None,
+        resize: int | None = None,
+        keep_aspect: bool | None = None,
+        interpolation: str | None = None,
+        channels: int | None = None,
+        mean: Sequence[float] | float | str | None = None,
+        std: Sequence[float] | float | str | None = None,
+        classes: Sequence[str] | None = None,
+        output: int | None = None,
+        outputs: Literal["logits", "probabilities"] | None = None,
+        finding: str | None = None,
+        loader: Callable[[str], Any] | str | None = None,
+        transform: Transform | str | None = None,
+        trust_code: bool = False,
+    ) -> None:
+        flags = model_flags(
+            arch, size, resize, keep_aspect, interpolation, channels, mean, std, classes, output, outputs
+        )
+        flags |= {"data.finding": finding, "data.positive": positive, "operating.threshold": threshold}
+        spec = load_spec("audit", flags=merge(settings or {}, nested(flags)))
+        require_models([] if loader else [model])
+        require_files(audit)
+        from overread.devices import memory_named
+        from overread.study.given.sources import load_models, named_function
+        from overread.study.predicting import Scorer, as_audited
+
+        if audit:
+            spec = as_audited(spec, Path(audit))
+        own_transform = named_function(transform) if isinstance(transform, str) else transform
+        with memory_named():
+            given = load_models(model, spec, loader, trust_code)[0]
+        self._scorer = Scorer(given, spec, own_transform, optional_path(audit))
+
+    def predict(
+        self,
+        images: PathLike | Iterable[PathLike],
+        out: PathLike | None = None,
+        *,
+        explain: int = 0,
+        progress: bool = False,
+    ) -> pd.DataFrame:
+        """The table that `predict` gives. Its warnings are about these films alone."""
+        from overread.devices import memory_named
+        from overread.runfolder.tables import write_csv
+
+        paths, scorer = _asked_for(images, out, explain), self._scorer
+        with shown(progress), held(Path(out), "predict") if out else memory_named():
+            scored = scorer.score(paths)
+            if out:
+                write_csv(scored.table, Path(out) / "predictions.csv")
+                self._explain(scored, explain, Path(out) / "explanations")
+            say(f"Of {len(paths):,} films: {_outcomes(scored.table)}.")
+            if scorer.threshold:
+                say(f"A film is called {scorer.classes[1]} from a probability of {scorer.threshold:.3g}.")
+            for warning in scored.table.attrs["warnings"]:
+                say(f"Warning: {warning}")
+        return scored.table
+
+    def _explain(self, scored: "Scored", count: int, folder: Path) -> None:
+        remove(folder)  # the pages of an earlier batch would pass for this one's
+        scorer, warnings = self._scorer, scored.table.attrs["warnings"]
+        if (chosen := scored.table.dropna(subset="probability").nlargest(count, "probability")).empty:
+            return
+        from overread.report.film_page import write_film_page
+
+        maps = scorer.maps(list(zip(map(Path, chosen["path"]), chosen["call"], strict=True)), scored.sample)
+        for rank, ((_, row), (film, heat, method)) in enumerate(
+            zip(chosen.iterrows(), maps, strict=True), start=1
+        ):
+            window = window_of(scorer.feeding.framing, film.shape)
+            about = scorer.classes[1] if len(scorer.classes) == 2 else row["call"]
+            page = folder / f"{rank:04}-{Path(row['path']).stem}.html"
+            write_film_page(page, film, heat, window, row=row, about=about, method=method, warnings=warnings)
+
+
+def _asked_for(images: PathLike | Iterable[PathLike], out: PathLike | None, explain: int) -> list[Path]:
+    if explain < 0 or (explain and out is None):
+        raise InputError("Explanations are pages, so give a count from 0 and a folder to write them to.")
+    return films_in(images)
+
+
+def _outcomes(table: pd.DataFrame) -> str:
+    outcomes = Counter(
+        f"no call, {problem.partition(':')[0]}" if problem else call
+        for call, problem in zip(table["call"], table["problem"], strict=True)
+    )
+    return "; ".join(f"{count:,} {name}" for name, count in outcomes.most_common())
