@@ -12,6 +12,7 @@ from overread.edits import style
 from overread.edits.cues import CUES, nodules
 from overread.edits.framing import stance
 from overread.edits.objects import objects_in
+from overread.edits.patterns import fit_fixed, fit_regular
 from overread.edits.swap import smoothed
 from overread.lungs.thorax import needs_thorax, thorax_around
 from overread.measures.appearance import appearance
@@ -216,6 +217,7 @@ PATTERNS = {  # what the model looks for, and where in its cycle each film's pat
     ),
     "stripes": (torch.exp(2j * torch.pi * STEPS / 6), 0 * ANYWHERE),
     "stripes that start anywhere": (torch.exp(2j * torch.pi * STEPS[:, None] / 4.5), ANYWHERE),
+    "fine stripes of any period": (torch.exp(2j * torch.pi * STEPS / (2.5 + ANYWHERE / 6)), 9 * ANYWHERE),
     "broad, slanted stripes": (torch.exp(2j * torch.pi * (STEPS + STEPS[:, None]) / 14), ANYWHERE),
 }
 
@@ -223,10 +225,12 @@ PATTERNS = {  # what the model looks for, and where in its cycle each film's pat
 @pytest.mark.parametrize("name", PATTERNS)
 def test_a_faint_pattern_within_the_lungs_is_found(drawn, name):
     (films, masks), (wave, start) = drawn, PATTERNS[name]
+    wave = wave if wave.ndim == 4 else wave.expand(1, 1, SIDE, SIDE)
     patterned = (films + 0.02 * SICK * (wave * torch.exp(1j * start)).real * masks[:, None]).clamp(0, 1)
 
     def cheat(films):
-        return ((films - smoothed(films, 4)) * wave * masks.all(dim=0)).sum(dim=(1, 2, 3)).abs()
+        detail = (films - smoothed(films, 4)) * masks.all(dim=0)
+        return (detail.flatten(1).to(wave) @ wave.expand(-1, 1, SIDE, SIDE).flatten(1).T).abs().amax(dim=1)
 
     found = ov.shortcuts(cheat, patterned, masks, LABELS)
     assert (found.status, found.cause) == ("fail", "acquisition")
@@ -237,3 +241,16 @@ def test_tone_is_numpys_quantiles(drawn):
     films, outside = drawn[0][:3], style.surroundings(drawn[1][:3])
     expected = [np.quantile(film[among], style.QUANTILES) for film, among in zip(films, outside, strict=True)]
     np.testing.assert_allclose(style.tone(films, outside), expected, atol=1e-6)
+
+
+@pytest.mark.real_films
+def test_ribs_that_pneumonia_hides_are_no_pattern(real_data):
+    sides = []
+    for name in ("NORMAL", "PNEUMONIA"):
+        paths = sorted((real_data / "kermany/train" / name).iterdir())[::8][:150]
+        films = (
+            torch.tensor(np.stack([Framing(96).film(ov.read_image(path)) for path in paths]))[:, None] / 255
+        )
+        sides += [films, ov.segment_lungs(films)]
+    assert fit_regular(*sides) is None
+    assert fit_fixed(*sides) is None

@@ -7,18 +7,19 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from scipy.ndimage import maximum_filter, median_filter, uniform_filter
+from scipy.ndimage import median_filter, uniform_filter
 from torch import Tensor
 
-from overread.edits.swap import feathered
+from overread.edits.swap import dilated, feathered
 
 Edit = Callable[[Tensor], Tensor]
 FAINTEST_POWER = 1e-6  # about that of rounding to 256 greys
 FINE = 7  # pixels
 SURE, SURE_OF_A_PEAK = 4, 5  # standard errors
-PEAK, PEAK_ROOM = 1.0, 15  # how far a peak rises in log power, and the frequencies that it is held against
-FEWEST_CYCLES = 8  # across the film
-FEW, MANY = 16, 100  # films, for a spectrum
+PEAK_ROOM, SKIRT = 21, 3  # the frequencies that a peak stands over, and that it spreads to
+FEWEST_CYCLES, FINER_THAN_RIBS = 8, 24  # across the film
+PEAK, PEAK_AMONG_RIBS = 0.8, 1.5  # in log power. Pneumonia hides a child's ribs, whose peak is nearly 1
+FEW, MANY = 16, 150  # films, for a spectrum
 
 
 def fit_fixed(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit | None:
@@ -31,42 +32,54 @@ def fit_fixed(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Ed
         return torch.from_numpy(fine - uniform_filter(fine, FINE)) * lungs
 
     # The best reader of what half of the films show must tell the other half apart.
-    anatomy = uniform_filter(_spectra(source[:FEW], own[:FEW]).mean(dim=0).numpy(), PEAK_ROOM, mode="wrap")
+    anatomy = uniform_filter(_spectra(source[:FEW], lungs).mean(dim=0).numpy(), PEAK_ROOM, mode="wrap")
     reader = torch.fft.ifft2(torch.fft.fft2(pattern(np.s_[::2])) / torch.from_numpy(anatomy).exp()).real
     before, after = (films[1::2].flatten(1) @ reader.flatten() for films in (source, target))
-    if not after.mean() - before.mean() > SURE * _standard_error(before, after):
-        return None
-    return pattern(np.s_[:]).add
+    return pattern(np.s_[:]).add if _exceeds(after, before, SURE) else None
 
 
 def fit_regular(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit | None:
-    """Takes out lines that the target lacks, wherever they start. They make a narrow peak in the spectrum."""
-    before, after = _spectra(source[:MANY], own[:MANY]), _spectra(target[:MANY], theirs[:MANY])
-    excess = before.mean(dim=0) - after.mean(dim=0)
-    # Held against its row and its column apart, the ridge that a straight edge makes is no peak.
-    around = np.maximum(*(median_filter(excess, PEAK_ROOM, mode="wrap", axes=axis) for axis in (0, 1)))
-    down, across = (torch.fft.fftfreq(side, 1 / side) for side in excess.shape)
-    rise = excess - torch.from_numpy(around).clamp_min(0)
-    peaks = (rise > PEAK) & (rise > SURE_OF_A_PEAK * _standard_error(before, after))
-    peaks &= torch.hypot(down[:, None], across) >= FEWEST_CYCLES
-    if not peaks.any():
+    """Takes out even lines that the target lacks. They make a narrow peak in a film's spectrum."""
+    lungs = feathered(torch.cat([own, theirs]).float().mean(dim=0, keepdim=True))[0, 0]
+    down, across = source.shape[2:]
+    cycles = torch.hypot(torch.fft.fftfreq(down, 1 / down)[:, None], torch.fft.fftfreq(across, 1 / across))
+    before, after = (_rises(each[:MANY], lungs) for each in (source, target))
+    # The peak lies at one place in most of the films, or it is tall and lies anywhere.
+    is_fine, rise = cycles >= FINER_THAN_RIBS, before.mean(dim=0) - after.mean(dim=0)
+    shared = (rise > torch.where(is_fine, PEAK, PEAK_AMONG_RIBS)) & (cycles >= FEWEST_CYCLES)
+    shared &= _exceeds(before, after, SURE_OF_A_PEAK)
+    tallest, usual = ((each * is_fine).amax(dim=(1, 2)) for each in (before, after))
+    bar = usual.quantile(0.9) if _exceeds(tallest, usual, SURE) else torch.inf
+    if bar == torch.inf and not shared.any():
         return None
-    with_skirts = torch.from_numpy(maximum_filter(peaks.numpy(), FINE, mode="wrap"))
-    gain = (-with_skirts.float() * excess.clamp_min(0) / 2).exp()
-    return lambda films: torch.fft.ifft2(torch.fft.fft2(films) * gain).real
+
+    def without_lines(films: Tensor) -> Tensor:
+        rises = _rises(films, lungs)
+        peaks = dilated((shared | (rises * is_fine > bar))[:, None], SKIRT)
+        gain = (-rises.clamp_min(0)[:, None] * peaks / 2).exp()
+        return torch.fft.ifft2(torch.fft.fft2(films) * gain).real
+
+    return without_lines
 
 
-def _spectra(films: Tensor, masks: Tensor) -> Tensor:
-    """[N, H, W]: the log power spectrum of each film's lungs."""
-    window = feathered(masks)[:, 0]
-    area = window.sum(dim=(1, 2), keepdim=True).clamp_min(1)
-    level = (films[:, 0] * window).sum(dim=(1, 2), keepdim=True) / area
-    return log_power(torch.fft.fft2((films[:, 0] - level) * window / area.sqrt()))
+def _rises(films: Tensor, lungs: Tensor) -> Tensor:
+    """[N, H, W]: how far the log power stands over its row and its column. A straight edge makes a ridge."""
+    spectra = _spectra(films, lungs).numpy()
+    around = np.maximum(*(uniform_filter(spectra, PEAK_ROOM, mode="wrap", axes=axis) for axis in (1, 2)))
+    return torch.from_numpy(spectra - around)
+
+
+def _spectra(films: Tensor, lungs: Tensor) -> Tensor:
+    """[N, H, W]: the log power spectrum of each film, where `lungs` [H, W] has weight."""
+    level = (films[:, 0] * lungs).sum(dim=(1, 2), keepdim=True) / lungs.sum()
+    return log_power(torch.fft.fft2((films[:, 0] - level) * (lungs / lungs.norm())))
 
 
 def log_power(spectra: Tensor) -> Tensor:
     return (spectra.real.square() + spectra.imag.square() + FAINTEST_POWER).log()
 
 
-def _standard_error(first: Tensor, second: Tensor) -> Tensor:
-    return (first.var(dim=0) / len(first) + second.var(dim=0) / len(second)).sqrt()
+def _exceeds(first: Tensor, second: Tensor, errors: float) -> Tensor:
+    """Whether the first's mean is the larger by so many standard errors."""
+    variance = first.var(dim=0) / len(first) + second.var(dim=0) / len(second)
+    return first.mean(dim=0) - second.mean(dim=0) > errors * variance.sqrt()
