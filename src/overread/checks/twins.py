@@ -190,7 +190,7 @@ def judge(candidate: CandidateResults, grounds: Grounds) -> Finding:
             if row.twins > 2
             else "inconclusive"
         )
-        note = f"The maps are {method_name(row.method)}'s."
+        note = f"The maps are those of {method_name(row.method)}."
         if status == "pass" and _owed_to_the_image(row, candidate.quality[row.method]):
             status, note = "inconclusive", f"{note} A model with shuffled weights agrees nearly as well."
         to_settle = "It needs more twins. Raise --seeds." if status == "inconclusive" else ""
