@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 import torchvision
 from captum.attr import LayerAttribution, LayerGradCam
-from networks import SIZE, enliven, images, network, relative_error
+from networks import SIZE, Then, enliven, images, network, relative_error
 from torch import nn
 
 import overread as ov
@@ -154,6 +154,27 @@ def test_rollout_equals_the_product_of_attention_matrices(name):
         expected / expected.amax(dim=(1, 2), keepdim=True),
         atol=1e-4,
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": 0.1}, {"attn_mask": torch.ones(16, 16).tril().bool()}])
+def test_rollout_follows_the_scale_and_mask_and_averages_without_a_class_token(options):
+    patches = nn.Conv2d(3, 8, 16, 16)
+
+    def tokens_of(grid):
+        return F.layer_norm(grid.flatten(2).mT, [8])
+
+    def attend(grid):
+        tokens = tokens_of(grid)[:, None]
+        return F.scaled_dot_product_attention(tokens, tokens, tokens, **options).mean(dim=(1, 2))
+
+    tokens = tokens_of(patches(INPUTS))
+    scores = tokens @ tokens.mT * options.get("scale", 8**-0.5)
+    weights = scores.where(options.get("attn_mask", torch.tensor(True)), -torch.inf).softmax(dim=-1)
+    expected = F.interpolate((weights + torch.eye(16)).mean(dim=1).view(3, 1, 4, 4), SIZE, mode="bilinear")[
+        :, 0
+    ]
+    found = ov.attention_rollout(Then(patches, attend), INPUTS).values
+    assert torch.allclose(found, expected / expected.amax(dim=(1, 2), keepdim=True), atol=1e-4)
 
 
 def test_rollout_refuses_a_convolutional_network():

@@ -44,7 +44,7 @@ def fit_regular(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> 
     down, across = source.shape[2:]
     cycles = torch.hypot(torch.fft.fftfreq(down, 1 / down)[:, None], torch.fft.fftfreq(across, 1 / across))
     before, after = (_rises(each[:MANY], lungs) for each in (source, target))
-    # The peak lies at one place in most of the films, or it is tall and lies anywhere.
+    # A peak lies at one place in most of the films, or it is tall and lies anywhere.
     is_fine, rise = cycles >= FINER_THAN_RIBS, before.mean(dim=0) - after.mean(dim=0)
     shared = (rise > torch.where(is_fine, PEAK, PEAK_AMONG_RIBS)) & (cycles >= FEWEST_CYCLES)
     shared &= _exceeds(before, after, SURE_OF_A_PEAK)

@@ -78,9 +78,7 @@ class _Survey(TorchFunctionMode):
         self.reads: Counter[int] = Counter()
         self.convolutions: dict[int, Tensor] = {}  # weight by id(output)
         self.normalised: list[tuple[Tensor, Tensor]] = []  # input, running mean
-        self.token_layers: set[int] = (
-            set()
-        )  # ids of the weights that a CPU applies at many places of an image
+        self.token_layers: set[int] = set()  # ids of linear weights that apply at many places
         self._alive: list[Any] = []  # an id is unique only while its tensor lives
 
     def __torch_function__(
