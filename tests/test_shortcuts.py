@@ -167,6 +167,27 @@ def test_an_interval_holds_wherever_the_probe_stops():
     assert misses <= 10
 
 
+def test_once_a_cause_fails_a_smaller_one_gets_no_more_films():
+    draws, labels = np.random.default_rng(0), np.arange(400) % 2
+    trial = Trial(labels, pair_films(labels, np.arange(400)), looks(200))
+    plain = np.array([1.0, 0])[:, None, None] * [0, 1] + 0.1 * draws.normal(size=(2, 200, 2))
+    stored = {"": plain} | {
+        name: plain
+        + np.array([-share, share])[:, None, None] * [0, 1]
+        + 0.55 * draws.normal(size=plain.shape)
+        for name, share in (("framing", 0), ("outside", 0.3))
+    }
+    logits = until_clear(
+        [0],
+        trial.tails,
+        lambda _, logits: (left := trial.still_open(logits)) and ["", *left] if logits else tuple(stored),
+        lambda name, part, _: {0: stored[name][:, part]},
+        is_moot=trial.is_outdone,
+    )[0]
+    assert trial.judged(logits)["outside"][0] == "fail"
+    assert (logits["framing"].shape[1], logits["outside"].shape[1]) == (24, 64)
+
+
 def test_a_group_of_failures_becomes_a_lead_and_scattered_ones_do_not(drawn):
     (films, masks), draws = drawn, np.random.default_rng(0)
     planted, scattered = draws.permutation(COUNT) < 24, draws.random(COUNT) < 0.1

@@ -1,6 +1,8 @@
-"""A process-wide memory setting, which only the command line may make."""
+"""Process-wide memory settings, which only the command line may make."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -12,3 +14,9 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL("libc.so.6")
         libc.mallopt(M_MMAP_THRESHOLD, 2**30)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def collect_seldom() -> None:
+    """Torch brings a million objects, and full collections go through them all: as it loads, and at exit."""
+    gc.set_threshold(*gc.get_threshold()[:2], 300)
+    atexit.register(gc.freeze)

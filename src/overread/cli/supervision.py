@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from overread.cli.allocator import keep_freed_memory
+from overread.cli.allocator import collect_seldom, keep_freed_memory
 from overread.errors import InputError, OutOfMemoryError
 
 FAILURE, BAD_INPUT, FAILED_FINDING, UNSETTLED_FINDING, INTERRUPTED = 1, 2, 3, 4, 130
@@ -31,6 +31,7 @@ def supervised(command: Callable[..., None]) -> Callable[..., None]:
         from overread.progress import shown
 
         keep_freed_memory()
+        collect_seldom()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # Windows gives a redirected one a narrow code page
                 stream.reconfigure(errors="overread")

@@ -1,6 +1,7 @@
 """DICOM pixels, through the standard's greyscale steps: modality, VOI, polarity, then what is blanked."""
 
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -77,7 +78,7 @@ def _grey(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
     shown = ~(padded | shuttered)
     if not shown.any():
         return np.zeros(stored.shape, np.float32)
-    film = polarity(voi(modality(stored, dataset), dataset, shown), dataset)
+    film = polarity(voi(stored, dataset, shown), dataset)
     film[padded] = 0
     film[shuttered] = (dataset.get("ShutterPresentationValue") or 0) / 0xFFFF
     return film
@@ -88,24 +89,41 @@ def modality(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
     return apply_modality_lut(stored, dataset)
 
 
-def voi(values: np.ndarray, dataset: Dataset, shown: np.ndarray) -> np.ndarray:
-    """PS3.3 C.11.2: the first VOI table, or else the first window, with its output range as [0, 1].
+def voi(stored: np.ndarray, dataset: Dataset, shown: np.ndarray) -> np.ndarray:
+    """PS3.3 C.11.2, after the modality step: the first VOI table, or else the first window, into [0, 1].
 
     With neither, or with one that misses the `shown` pixels, a film is scaled as any image of its depth is.
     """
-    film = None
+    step = None
     if dataset.get("VOILUTSequence"):
-        film = _through_table(values, dataset)
+        step = _through_table
     elif "WindowCenter" in dataset and "WindowWidth" in dataset and np.ravel(dataset.WindowWidth)[0] > 0:
-        with np.errstate(over="ignore"):
-            low, high = apply_windowing(np.array([-np.inf, np.inf]), dataset)
-            film = ((apply_windowing(values, dataset) - low) / (high - low)).clip(0, 1).astype(np.float32)
-    if film is not None and not _misses(film[shown][::7]):
-        return film
+        step = _through_window
+    if step:
+        film = _by_level(lambda levels: step(modality(levels, dataset), dataset), stored)
+        if not _misses((film.ravel() if shown.all() else film[shown])[::7]):
+            return film
+    values = modality(stored, dataset)
     unscaled = (dataset.get("RescaleSlope", 1), dataset.get("RescaleIntercept", 0)) == (1, 0)
     if values.dtype == np.uint8 or (unscaled and dataset.BitsAllocated == 8 and values.min() >= 0):
         return values.astype(np.float32) / 255
     return span_unit_range(values, shown)
+
+
+def _by_level(mapping: Callable[[np.ndarray], np.ndarray], stored: np.ndarray) -> np.ndarray:
+    """Each grey level is mapped once, as a film has far fewer of them than pixels."""
+    if stored.dtype.kind not in "iu" or stored.itemsize > 2:
+        return mapping(stored)
+    levels = np.arange(256**stored.itemsize).astype(
+        stored.dtype
+    )  # negative ones come last, and index from there
+    return mapping(levels)[stored]
+
+
+def _through_window(values: np.ndarray, dataset: Dataset) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        low, high = apply_windowing(np.array([-np.inf, np.inf]), dataset)
+        return ((apply_windowing(values, dataset) - low) / (high - low)).clip(0, 1).astype(np.float32)
 
 
 def _through_table(values: np.ndarray, dataset: Dataset) -> np.ndarray:

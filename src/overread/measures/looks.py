@@ -33,18 +33,18 @@ def until_clear(
     still_open: Callable[[Model, Logits], Collection[str]],
     score: Callable[[str, slice, list[Model]], dict[Model, np.ndarray]],
     watch: Callable[[Model, Logits], None] = lambda model, logits: None,
+    is_moot: Callable[[Logits, str], bool] = lambda logits, name: False,
 ) -> dict[Model, Logits]:
     """At each look, every model gets more pairs of the probes that are `still_open` for it.
 
-    `watch` sees a model's logits each time that they grow.
+    `watch` sees a model's logits each time that they grow. A probe that becomes moot during a look stops.
     """
     found: dict[Model, Logits] = {model: {} for model in models}
     wanted, start = {model: still_open(model, {}) for model in found}, 0
     for stop in sizes:
         for name in dict.fromkeys(name for names in wanted.values() for name in names):
-            for model, logits in score(
-                name, slice(start, stop), [each for each in wanted if name in wanted[each]]
-            ).items():
+            active = [each for each in wanted if name in wanted[each] and not is_moot(found[each], name)]
+            for model, logits in (score(name, slice(start, stop), active) if active else {}).items():
                 found[model][name] = np.concatenate([found[model].get(name, logits[:, :0]), logits], axis=1)
                 watch(model, found[model])
         wanted = {model: still_open(model, found[model]) for model, names in wanted.items() if names}

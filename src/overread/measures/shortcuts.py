@@ -102,16 +102,21 @@ class Trial:
         order = list(self.judged(logits))
         return {cause: next(probe for probe in order if cause_of(probe) == cause) for cause in CAUSES}
 
-    def still_open(self, logits: Logits) -> list[str]:
+    def is_outdone(self, logits: Logits, probe: str) -> bool:
         """Once a probe has failed, only those go on that might yet be the larger cause."""
+        if not (probe and probe in logits):
+            return False
         judged = self.judged(logits)
         largest = max((abs(share.value) for status, share in judged.values() if status == "fail"), default=-1)
+        return bool(np.nan_to_num(abs(judged[probe][1].value)) <= largest)
+
+    def still_open(self, logits: Logits) -> list[str]:
         return [
             probe
-            for probe, (status, share) in judged.items()
+            for probe, (status, _) in self.judged(logits).items()
             if status == "inconclusive"
-            and np.nan_to_num(abs(share.value)) > largest
             and logits[probe].shape == logits[""].shape
+            and not self.is_outdone(logits, probe)
         ]
 
     def found(self, logits: Logits, unmatched: bool) -> Shortcuts:
@@ -165,7 +170,7 @@ class Trial:
             probes = self.still_open(logits) if logits else editor.probes
             return ["", *probes] if probes else []
 
-        return until_clear(models, self.tails, still_open, score, watch)
+        return until_clear(models, self.tails, still_open, score, watch, self.is_outdone)
 
 
 def cause_of(probe: str) -> str:

@@ -133,8 +133,9 @@ class Scorer:
 
     def _open(self, images: torch.Tensor) -> tuple[Classifier, Reader]:
         trial = TrialFilms(images, np.zeros(len(images)))
+        device = choose_device(self.spec.device)
         model = as_classifier(
-            self.given, self.feeding, trial, self.spec, self.classes, choose_device(self.spec.device)
+            self.given, self.feeding, trial, self.spec, self.classes, device, for_jobs=False
         )
         if (
             self.card

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from overread.data.classes import class_key
 from overread.data.framing import Framing
@@ -55,8 +55,9 @@ def as_classifier(
     spec: Spec,
     classes: tuple[str, ...],
     device: torch.device,
+    for_jobs: bool = True,
 ) -> Classifier:
-    """Weights and layers do not hold a module's code, so its outputs on a few films join its fingerprint."""
+    """Only one that is `for_jobs` gets a fingerprint, which takes a pass to make."""
     arch = given.known.arch or spec.model.arch or type(given.model).__name__
     blueprint = Blueprint(
         arch=arch, classes=classes, image_size=feeding.framing.size, mean=feeding.mean, std=feeding.std
@@ -75,15 +76,20 @@ def as_classifier(
         raise InputError(
             f"{given.name} cannot take inputs of shape {shape}. Check --size. {str(error)[:300]}"
         ) from error
-    with torch.no_grad():
-        outputs = model(inputs[:8]).half().numpy()
-    mark = fingerprint([weights_digest(model), repr(model), blueprint, outputs])
+    mark = _fingerprint(model, blueprint, inputs) if for_jobs else ""
     origin = Origin(job=f"given-{mark}", remedy=given.provenance.remedy)
     copy, threshold = partial(frozen_copy, model), None
     if given.card and given.card.threshold:
         same_positive = class_key(given.card.classes[1], classes) == classes[1].casefold()
         threshold = given.card.threshold if same_positive else 1 - given.card.threshold
     return Classifier(given.name, mark, blueprint, device, copy, copy, origin, threshold=threshold)
+
+
+@torch.no_grad()
+def _fingerprint(model: nn.Module, blueprint: Blueprint, inputs: Tensor) -> str:
+    """Weights and layers do not hold a module's code, so its outputs on a few films join them."""
+    outputs = model(inputs[:8]).half().numpy()
+    return fingerprint([weights_digest(model), repr(model), blueprint, outputs])
 
 
 def in_place(models: list[Classifier], films: Films) -> list[Classifier]:
