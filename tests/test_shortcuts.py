@@ -168,13 +168,11 @@ def test_an_interval_holds_wherever_the_probe_stops():
 
 
 def test_once_a_cause_fails_a_smaller_one_gets_no_more_films():
-    draws, labels = np.random.default_rng(0), np.arange(400) % 2
+    labels, scatter = np.arange(400) % 2, 0.5 * (-1.0) ** np.arange(200)[:, None]
     trial = Trial(labels, pair_films(labels, np.arange(400)), looks(200))
-    plain = np.array([1.0, 0])[:, None, None] * [0, 1] + 0.1 * draws.normal(size=(2, 200, 2))
+    plain = np.array([1.0, 0])[:, None, None] * [0, 1] * np.ones((200, 1))
     stored = {"": plain} | {
-        name: plain
-        + np.array([-share, share])[:, None, None] * [0, 1]
-        + 0.55 * draws.normal(size=plain.shape)
+        name: plain + np.array([-1, 1])[:, None, None] * [0, 1] * (share + scatter)
         for name, share in (("framing", 0), ("outside", 0.3))
     }
     logits = until_clear(
