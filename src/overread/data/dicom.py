@@ -114,9 +114,8 @@ def _by_level(mapping: Callable[[np.ndarray], np.ndarray], stored: np.ndarray) -
     """Each grey level is mapped once, as a film has far fewer of them than pixels."""
     if stored.dtype.kind not in "iu" or stored.itemsize > 2:
         return mapping(stored)
-    levels = np.arange(256**stored.itemsize).astype(
-        stored.dtype
-    )  # negative ones come last, and index from there
+    # Negative levels come last, which is where a negative index looks.
+    levels = np.arange(256**stored.itemsize).astype(stored.dtype)
     return mapping(levels)[stored]
 
 

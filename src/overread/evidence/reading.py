@@ -75,9 +75,8 @@ class Reader:
         }
         self.batch_size = batch_size_for(self.trunk.examples[0])
         if not self.tails[models[0]].members[0].has_gradient:
-            self.batch_size = max(
-                1, self.batch_size // 3
-            )  # a black box is not fused, and so outgrows the cache
+            # A black box is not fused, and so outgrows the cache.
+            self.batch_size = max(1, self.batch_size // 3)
         self.name = models[0].name if len(models) == 1 else f"{len(models)} runs"
 
     def logits(self, films: Tensor, models: Sequence[Classifier] = ()) -> dict[Classifier, Tensor]:
