@@ -226,6 +226,16 @@ def test_ribs_are_not_objects(real_data, side):
     assert plain < 0.15 < 0.9 < cued
 
 
+def test_a_faint_regular_pattern_within_the_lungs_is_found(drawn):
+    (films, masks), board = drawn, (-1.0) ** (torch.arange(SIDE) + torch.arange(SIDE)[:, None])
+    patterned = (films + 0.01 * SICK * board * masks[:, None]).clamp(0, 1)
+    found = ov.shortcuts(lambda films: 100 * (films * board)[LUNG].mean(dim=(1, 2)), patterned, masks, LABELS)
+    assert (found.status, found.cause) == ("fail", "acquisition")
+    assert ov.shortcuts(honest, patterned, masks, LABELS).shares["acquisition"].value == pytest.approx(
+        0, abs=0.02
+    )
+
+
 STEPS = torch.arange(float(SIDE))
 ANYWHERE = 2 * torch.pi * torch.rand(COUNT, 1, 1, 1, generator=torch.Generator().manual_seed(0))
 PATTERNS = {  # what the model looks for, and where in its cycle each film's pattern starts
