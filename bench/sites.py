@@ -21,12 +21,12 @@ from overread.classifier.loaded import LoadOptions
 from overread.classifier.loaders.table import load_path
 from overread.data.framing import Framing
 from overread.data.sources import list_films
-from overread.devices import Runtime
 from overread.evidence.appearance import PROFILED, profile_of_traits
 from overread.films.decoding import decoded
 from overread.films.masks import found_lungs
 from overread.measures.traits import traits
 from overread.runfolder.folder import RunFolder
+from overread.runtime import Runtime
 from overread.settings.films import SourceSettings
 
 TARGET = 0.9

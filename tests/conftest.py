@@ -22,6 +22,7 @@ epochs = 3
 batch_size = 8
 learning_rate = 1e-4
 head_learning_rate = 3e-3
+bfloat16 = false  # so that every machine trains alike
 [probe]
 pairs = 12
 detail_pairs = 2
@@ -51,6 +52,9 @@ def pytest_collection_modifyitems(items):
     """A worker takes a file at a time, so a slow file that starts late would leave the other idle."""
     place = {name: rank for rank, name in enumerate(SLOWEST_FIRST)}
     items.sort(key=lambda item: place.get(item.path.name, len(place)))
+    for item in items:
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="It needs an NVIDIA GPU, and there is none."))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The parts of the GPU path that a CPU can run."""
+"""The GPU path: on a stand-in for a GPU, and on CUDA where there is one."""
 
 import json
 import os
@@ -6,9 +6,11 @@ import subprocess
 import sys
 import threading
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from packaging.requirements import Requirement
@@ -21,21 +23,69 @@ from overread.settings.recipe import Recipe
 from overread.training.trainer import Examples, Trainer
 
 
-def test_a_study_on_another_device_gives_the_cpus_results(finished, study_arguments, tmp_path):
-    more = ["--depth", "partial", "--remedy", "none,swap", "--seeds", "1"]
-    command = [sys.executable, Path(__file__).with_name("stand_in_device.py")]
+HERE = Path(__file__).parent
+DEVICES = ["standin", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+def run_on(device, arguments, folder):
+    """The command's results and, on the stand-in, its traffic by job."""
+    command = [HERE / "stand_in_device.py"] if device == "standin" else ["-m", "overread"]
+    traffic = folder / "traffic.json"
+    environment = os.environ | {"TRAFFIC": str(traffic)}
     run = subprocess.run(
-        [*command, *study_arguments(tmp_path / "run", *more)], capture_output=True, text=True
+        [sys.executable, *command, *arguments], capture_output=True, text=True, env=environment
     )
     assert run.returncode == 0, run.stderr
-    there, here = (json.loads((out / "results.json").read_text()) for out in (tmp_path / "run", finished))
-    assert there["software"]["device"] == "standin"
+    results = json.loads((folder / "run/results.json").read_text())
+    assert results["software"]["device"] == device
+    counts = json.loads(traffic.read_text()) if device == "standin" else {}
+    return results, {job: Counter(each) for job, each in counts.items()}
+
+
+def test_a_study_on_another_device_gives_the_cpus_results(finished, study_arguments, tmp_path):
+    more = ["--depth", "partial", "--remedy", "none,swap", "--seeds", "1"]
+    there, traffic = run_on("standin", study_arguments(tmp_path / "run", *more), tmp_path)
+    here = json.loads((finished / "results.json").read_text())
 
     def figures(candidate):
         shares = [focus["lung_share"]["per_seed"][0] for focus in candidate["focus"].values()]
         return [*candidate["runs"][0]["validation_loss"], *shares]
 
     assert figures(there["candidates"][0]) == pytest.approx(figures(here["candidates"][1]), abs=2e-3)
+    assert 0 < traffic["epoch"]["waits"] <= 2 * 3  # at the end of each epoch, and at none of its four steps
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_an_audit_gives_the_cpus_verdict_and_waits_once_a_batch(device, cli, finished, phantoms, tmp_path):
+    def arguments(out):
+        weights = finished / "weights/test_resnet-full-seed0.safetensors"
+        given = ["--masks", phantoms / "masks", "--set", "explain.films_per_class=1"]
+        return ["audit", weights, "--data", phantoms / "films", "--out", out, *given]
+
+    there, traffic = run_on(device, arguments(tmp_path / "run"), tmp_path)
+    cli(*arguments(tmp_path / "here"), "--set", "device=cpu")
+    here = json.loads((tmp_path / "here/results.json").read_text())
+
+    def statuses(results):
+        return {name: each["status"] for name, each in results["candidates"][0]["findings"].items()}
+
+    assert statuses(there) == statuses(here)
+    theirs, ours = (pd.read_csv(tmp_path / name / "tables/predictions.csv") for name in ("run", "here"))
+    assert theirs["p_opacity"].tolist() == pytest.approx(ours["p_opacity"].tolist(), abs=1e-3)
+    if device == "standin":
+        whole = sum(traffic.values(), Counter())
+        assert 0 < whole["waits"] <= whole["batches"]
+        for job in ("evaluate", "causes", "handling", "probe"):
+            assert 0 < traffic[job]["waits"] <= traffic[job]["batches"], job
+            assert traffic[job]["pictures sent as bytes"] > 10 * traffic[job]["pictures sent as floats"], job
+        assert whole["pictures fetched as floats"] < whole["pictures sent as bytes"] / 10
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_each_edit_and_loss_works_on_another_device(device):
+    command = [sys.executable, "-m", "pytest", "-q", "--noconftest", HERE / "device_checks.py"]
+    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"DEVICE": device})
+    assert run.returncode == 0, run.stdout
 
 
 def test_the_next_batch_is_fetched_while_this_one_is_in_use():
@@ -45,7 +95,7 @@ def test_the_next_batch_is_fetched_while_this_one_is_in_use():
         asked[rows[0]].set()
         return rows[0]
 
-    batches = read_ahead(fetch, np.arange(3)[:, None])
+    batches = read_ahead(fetch, np.arange(3)[:, None], torch.device("cuda"))
     assert next(batches) == 0
     assert asked[1].wait(10)
     assert not asked[2].is_set()
@@ -65,7 +115,7 @@ def test_mixed_precision_trains_as_float32_does_and_validates_in_float32(monkeyp
         return trainer
 
     exact = trained()
-    monkeypatch.setattr("overread.devices.Runtime.training_precision", lambda *_: torch.autocast("cpu"))
+    monkeypatch.setattr("overread.runtime.Runtime.training_precision", lambda *_: torch.autocast("cpu"))
     mixed = trained()
     assert mixed.training_loss != exact.training_loss
     assert mixed.validation_loss == pytest.approx(exact.validation_loss, rel=0.02)

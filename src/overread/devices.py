@@ -5,54 +5,21 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from overread.errors import InputError, OutOfMemoryError
 from overread.progress import say
 from overread.streams import stream_seed
 
+Key = TypeVar("Key")
+T = TypeVar("T")
 CPU = torch.device("cpu")
 SELF_TEST_TOLERANCE = 1e-3  # of the largest value
-
-
-@dataclass(frozen=True)
-class Runtime:
-    """The device, and the batch size and precision that suit it. A command makes one and passes it down."""
-
-    device: torch.device = CPU
-    # Eight 224-pixel colour images' worth, which keeps activations to a few hundred MB.
-    values_per_batch: int = 8 * 3 * 224 * 224
-
-    @classmethod
-    def named(cls, device: str) -> "Runtime":
-        return cls(choose_device(device))
-
-    @property
-    def fingerprint(self) -> str:
-        """Training on another kind of device gives other weights."""
-        return self.device.type
-
-    def batch_size(self, inputs: Tensor) -> int:
-        """For a pass without training, over inputs shaped like these."""
-        return max(1, min(256, self.values_per_batch // inputs[0].numel()))
-
-    def training_precision(self, bfloat16_on_cpu: bool) -> torch.autocast:
-        """bfloat16 where the device has it. Its range is float32's, so the loss needs no scaling.
-
-        On a CPU it doubles a ResNet's speed and halves a MobileNet's, so there it must be asked for.
-        """
-        if self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-            return torch.autocast("cuda", torch.bfloat16)
-        has_it = self.device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-        return torch.autocast("cpu", torch.bfloat16, enabled=bfloat16_on_cpu and has_it)
-
-
-ON_CPU = Runtime()
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -170,34 +137,55 @@ def full_precision() -> Iterator[None]:
         yield
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    says_so = re.search("out of memory|can't allocate memory", str(error))
+    return isinstance(error, MemoryError) or bool(says_so)
+
+
 @contextmanager
 def memory_named() -> Iterator[None]:
     """Turns a full device into a message that says what to do."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if isinstance(error, RuntimeError) and not re.search(
-            "out of memory|can't allocate memory", str(error)
-        ):
+        if not is_out_of_memory(error):
             raise
         raise OutOfMemoryError(
-            "The device ran out of memory. Lower training.batch_size or data.image_size (batch_size= in "
-            "Python), stop whatever else uses it, or give --set device=cpu."
+            "The device ran out of memory. Lower training.batch_size or data.image_size, stop whatever else "
+            "uses it, or give --set device=cpu."
         ) from error
 
 
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """The copy to a GPU does not wait for the work that is queued on it."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """A copy that does not wait for the work queued on a GPU, as `.to`, `new_tensor` and a CPU's index do."""
+    tensor = torch.as_tensor(values)
+    if device.type == "cuda" and tensor.is_cpu:
+        tensor = tensor.contiguous().pin_memory()
+    return tensor.to(device, non_blocking=tensor.is_cpu and device.type != "mps")
 
 
-def read_ahead(fetch: Callable[[np.ndarray], Tensor], batches: Sequence[np.ndarray]) -> Iterator[Tensor]:
-    """Each batch, with the next one fetched in another thread meanwhile."""
+def beside(values: ArrayLike, other: Tensor) -> Tensor:
+    """`other.new_tensor(values)`, without its wait."""
+    return to_device(torch.as_tensor(values, dtype=other.dtype), other.device)
+
+
+def rows_of(tensor: Tensor, rows: np.ndarray | Tensor) -> Tensor:
+    """`tensor[rows]` for positions on the host, without its wait."""
+    return tensor[to_device(rows, tensor.device)]
+
+
+def read_ahead(fetch: Callable[[Key], T], batches: Sequence[Key], device: torch.device) -> Iterator[T]:
+    """Each batch. While a GPU works on one, another thread fetches the next.
+
+    On a CPU the fetching would only compete with the work, and MPS aborts under two threads.
+    """
+    if device.type != "cuda" or len(batches) < 2:
+        yield from map(fetch, batches)
+        return
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(fetch, batches[0])
-        for rows in batches[1:]:
+        for key in batches[1:]:
             ready = coming
-            coming = thread.submit(fetch, rows)
+            coming = thread.submit(fetch, key)
             yield ready.result()
         yield coming.result()

@@ -36,7 +36,6 @@ from overread.classifier.classifiers import Candidate, Classifier
 from overread.classifier.config import ModelConfig
 from overread.data.framing import Framing
 from overread.data.listing import Listing
-from overread.devices import ON_CPU
 from overread.evidence.exam import Exam
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
@@ -44,6 +43,7 @@ from overread.gallery.pictures import Gallery
 from overread.gallery.sway import panels as sway_panels
 from overread.models.blueprint import Blueprint
 from overread.runfolder.jobs import Store, job, run_call, stages, write_json
+from overread.runtime import ON_CPU
 from overread.settings.evidence import ExplainSettings, OperatingSettings, ProbeSettings
 
 SIDE = 64

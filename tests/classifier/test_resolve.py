@@ -16,10 +16,10 @@ from overread.classifier.loaded import LoadedModel
 from overread.classifier.module import ClassLogits, class_logits
 from overread.classifier.resolve import resolve
 from overread.data.framing import resized
-from overread.devices import ON_CPU
 from overread.errors import InputError
 from overread.measures.classification import calls
 from overread.models.foreign import black_box
+from overread.runtime import ON_CPU
 
 FED = PartialConfig(size=(16, 16), mean=(0,), std=(1,))
 FINDINGS = ("Mass", "Nodule", "Edema")

@@ -13,7 +13,6 @@ import overread
 from overread.classifier.cards import Card
 from overread.classifier.classifiers import Classifier
 from overread.data.listing import Listing
-from overread.devices import Runtime
 from overread.evidence.explainers import Explainer, GradCam, Rollout
 from overread.evidence.maps import Maps
 from overread.evidence.predictions import ScoredClassifier
@@ -23,6 +22,7 @@ from overread.films.film_set import FilmSet
 from overread.films.masks import MaskFiles, Masks
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import Job, Store, Task, job, run_call, stages
+from overread.runtime import Runtime
 from overread.settings.spec import load_spec
 from overread.training.grid import Run
 from overread.training.remedies import Remedy

@@ -16,11 +16,11 @@ from torch import nn
 import overread as ov
 from overread.compute.cost import estimate_cost
 from overread.data.phantoms import write_phantoms
-from overread.devices import ON_CPU
 from overread.edits.swap import blend, widened
 from overread.report.answer import reliance
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.results import CandidateResults
+from overread.runtime import ON_CPU
 from overread.settings.recipe import Recipe
 from overread.settings.spec import load_spec, parse_assignments
 from overread.training.losses import wrong_reasons

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from overread.adapting.refit import Refit, ScoredFilms
-from overread.arrays import chunks
 from overread.classifier.config import InputConfig, ModelConfig
-from overread.devices import Runtime, full_precision
+from overread.devices import full_precision
 from overread.errors import InputError, NotFiniteError
 from overread.films.film_set import FilmSet
 from overread.models.inference import frozen_copy
 from overread.progress import track
+from overread.runtime import Runtime
 
 
 class LastLayer:
@@ -29,10 +29,12 @@ class LastLayer:
     def scored(self, films: FilmSet, config: ModelConfig) -> ScoredFilms:
         """For the finding that this config calls."""
         new = films[~films.table["content"].isin(self._features).to_numpy()]
-        batch_size = self.runtime.batch_size(self.config.example())
-        for part in track(chunks(len(new), batch_size), "Scoring the local films"):
+
+        def read(part: slice) -> None:
             _, features, _ = self._last_call(self.config.normalise(new[part].images(self.runtime.device)))
             self._features.update(zip(new[part].table["content"], features.cpu().numpy(), strict=True))
+
+        list(track(self.runtime.in_batches(read, len(new), self.config.example()), "Scoring the local films"))
         rows = np.array([self._features[each] for each in films.table["content"]], np.float64)
         if not np.isfinite(rows).all():
             raise NotFiniteError(f"{self.name} gives outputs that are not finite.")

@@ -24,7 +24,7 @@ from overread.runfolder.results import Finding, Rule
 CHANGED_CALLS = 0.1
 CUT_SHORT = "It was tried on few films, as the model has a shortcut. Give --set probe.stop_early=false."
 PROBES = [
-    Probe("JPEG at quality 85", lambda batch: reencoded(batch.images, 85)),
+    Probe("JPEG at quality 85", lambda batch: reencoded(batch.films.images(), 85, batch.device)),
     Probe("three quarters of the resolution", lambda batch: coarsened(batch.images, 0.75)),
     Probe("a fifth less contrast", lambda batch: with_contrast(batch.images, 0.8)),
     Probe("a fifth more contrast", lambda batch: with_contrast(batch.images, 1.2)),

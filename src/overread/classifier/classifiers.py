@@ -12,7 +12,6 @@ from torch import nn
 from overread.classifier.config import ModelConfig
 from overread.classifier.loaded import LoadedModel
 from overread.classifier.module import ClassLogits, fingerprint_logits
-from overread.devices import Runtime
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
 from overread.models.blueprint import Blueprint
@@ -20,6 +19,7 @@ from overread.models.inference import frozen_copy
 from overread.models.stages import Depth
 from overread.runfolder.jobs import Task, fingerprint, read_json
 from overread.runfolder.results import History
+from overread.runtime import Runtime
 from overread.settings.recipe import Recipe
 
 # What a classifier's task stores.

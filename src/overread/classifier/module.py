@@ -69,14 +69,20 @@ def class_logits(outputs: Tensor, config: ModelConfig) -> Tensor:
         logits = outputs.clamp_min(SURE**4).log() if are_probabilities else outputs
         # DeepSHAP has no rule for logsumexp, so only a class of several outputs goes through it.
         by_class = [
-            logits[:, each] if len(each) == 1 else logits[:, each].logsumexp(1, True) for each in columns
+            _columns(logits, each) if len(each) == 1 else _columns(logits, each).logsumexp(1, True)
+            for each in columns
         ]
         return torch.cat(by_class, dim=1)
-    own = outputs[:, columns[0] or columns[1]]
+    own = _columns(outputs, columns[0] or columns[1])
     log_odds = own.logit(SURE) if are_probabilities else own
     if columns[0]:
         log_odds = -log_odds
     return torch.cat([-log_odds, log_odds], dim=1) / 2  # halved, so that the two differ by the log-odds
+
+
+def _columns(outputs: Tensor, places: list[int]) -> Tensor:
+    """Indexing by a list would wait for a GPU, to send it the list."""
+    return torch.stack([outputs[:, place] for place in places], dim=1)
 
 
 def drawn_films(side: int) -> Tensor:

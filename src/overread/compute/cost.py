@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from overread.devices import Runtime
 from overread.evidence.batch_runner import SharedTrunk
 from overread.evidence.exam import Exam
 from overread.films.masks import find_lungs
 from overread.lungs.segment import segment_lungs
 from overread.models.inference import inference_copy
 from overread.runfolder.jobs import Task, stages
+from overread.runtime import Runtime
 from overread.training.cohorts import Cohort
 from overread.training.jobs import train
 from overread.training.views import Views

@@ -17,7 +17,6 @@ from overread.classifier.loaded import LoadedModel
 from overread.classifier.module import RawOutputs, class_logits
 from overread.classifier.preprocessing import usual_scalings
 from overread.data.framing import Framing
-from overread.devices import Runtime
 from overread.errors import ConstantOutputError, InputError
 from overread.explain.prepare import Prepared
 from overread.films.splitting import Films
@@ -25,6 +24,7 @@ from overread.heads.remembered import Memory, remembered
 from overread.imaging.grey import UnreadableError
 from overread.measures.classification import areas
 from overread.measures.intervals import Resampling
+from overread.runtime import Runtime
 
 TRIAL_FILMS = 32
 MORE_FILMS = 96  # where the first leave a doubt
@@ -66,9 +66,9 @@ class TrialRunner:
         self.config = config
         self.scaling_hint = model.scaling_hint
         example = config.input.example()
-        self.batch_size = runtime.batch_size(example)
         with warnings.catch_warnings(action="ignore"):
-            self.prepared = Prepared(RawOutputs(model, config.input).to(runtime.device), example)
+            network = RawOutputs(model, config.input).to(runtime.device)
+            self.prepared = Prepared(network, example, runtime=runtime)
         self.memory: Memory = {}
 
     def for_config(self, config: ModelConfig) -> "TrialRunner":
@@ -80,9 +80,7 @@ class TrialRunner:
     def outputs(self, images: Tensor, scaled: InputConfig | None = None) -> Tensor:
         """The model's own."""
         inputs = (scaled or self.config.input).normalise(images)
-        found = remembered(
-            {0: self.memory}, inputs, lambda new: {0: self.prepared.logits(new, self.batch_size)}
-        )
+        found = remembered({0: self.memory}, inputs, lambda new: {0: self.prepared.logits(new)})
         return self.prepared.own_outputs(found[0])
 
     def logits(self, images: Tensor, scaled: InputConfig | None = None) -> np.ndarray:

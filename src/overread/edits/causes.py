@@ -10,6 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import cross_val_score
 from torch import Tensor
 
+from overread.devices import CPU, to_device
 from overread.edits.objects import without_objects
 from overread.edits.style import Edit, grain, plain_surroundings, reframing, restyling
 from overread.edits.swap import blend, widened
@@ -20,15 +21,28 @@ IN_TRAINING = " in training"  # after a cause, for the edit that is fitted on th
 MOST_FITTED = 300
 FEWEST_FITTED = 5  # patients of a class
 UNMATCHED_AUC = 0.8
+PAIRS_AT_ONCE = 16  # or more, to fill a larger batch
+
+
+def pairs_at_once(batch_size: int) -> int:
+    return max(PAIRS_AT_ONCE, batch_size // 2)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Films with usable masks. `read` gives some rows' films [N, 1, H, W] and masks [N, H, W], on the CPU."""
+    """Films with usable masks. `read` gives some rows' films [N, 1, H, W] and masks [N, H, W] on a device."""
 
-    read: Callable[[np.ndarray], tuple[Tensor, Tensor]]
+    read: Callable[[np.ndarray, torch.device], tuple[Tensor, Tensor]]
     labels: np.ndarray
     rows: np.ndarray  # one for each patient of each class, in random order
+    device: torch.device = CPU  # the model's
+    pairs_at_once: int = PAIRS_AT_ONCE
+
+    def to_edit(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        return self.read(rows, self.device)
+
+    def to_fit(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        return self.read(rows, CPU)
 
     def of_class(self, label: int) -> np.ndarray:
         return self.rows[self.labels[self.rows] == label][:MOST_FITTED]
@@ -48,7 +62,7 @@ class Editor:
     def edited(self, probe: str, p: np.ndarray, q: np.ndarray) -> tuple[Tensor, Tensor]:
         """The films p and then the films q, before and after."""
         rows = np.r_[p, q]
-        films, masks = self.test.read(rows)
+        films, masks = self.test.to_edit(rows)
         if probe == "outside":
             return films, blend(films, films.roll(len(p), 0), widened(masks | masks.roll(len(p), 0)))
         if probe == "objects":
@@ -56,7 +70,7 @@ class Editor:
         moves = np.c_[self.test.labels[rows], self.test.labels[np.r_[q, p]]]
         after = films.clone()
         for move in np.unique(moves, axis=0):
-            among = (moves == move).all(axis=1)
+            among = to_device(np.flatnonzero((moves == move).all(axis=1)), films.device)
             after[among] = self._edit(probe, *move.tolist())(films[among])
         return films, after
 
@@ -68,7 +82,7 @@ class Editor:
             second = sample.of_class(target)
             enough = min(len(first), len(second)) >= FEWEST_FITTED
             self._edits[probe, source, target] = (
-                fit(*sample.read(first), *sample.read(second)) if enough else torch.clone
+                fit(*sample.to_fit(first), *sample.to_fit(second)) if enough else torch.clone
             )
         return self._edits[probe, source, target]
 
@@ -83,8 +97,8 @@ class Editor:
         return any(self._told_apart(a, b) and self._told_apart(b, a) for a, b in pairs)
 
     def _told_apart(self, source: int, target: int) -> bool:
-        films, masks = self.test.read(self.test.of_class(source))
-        others, other_masks = self.test.read(self.test.of_class(target))
+        films, masks = self.test.to_fit(self.test.of_class(source))
+        others, other_masks = self.test.to_fit(self.test.of_class(target))
         if min(len(films), len(others)) < 2 * FEWEST_FITTED:
             return False
         own, theirs = plain_surroundings(films, masks, others, other_masks)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from overread.devices import beside
+
 
 def reframed(
     films: Tensor,
@@ -14,10 +16,21 @@ def reframed(
     fill: Literal["border", "zeros"] = "border",
 ) -> Tensor:
     """Each point x goes to scale·x + shift, across and down, where the film runs from -1 to 1."""
-    scale, shift = (torch.as_tensor(each).to(films).expand(len(films), 2) for each in (scale, shift))
+    scale, shift = (torch.as_tensor(each, dtype=films.dtype).expand(len(films), 2) for each in (scale, shift))
     inverse = torch.cat([torch.diag_embed(1 / scale), (-shift / scale)[..., None]], dim=2)
-    grid = F.affine_grid(inverse.cpu(), list(films.shape), align_corners=False)
-    return F.grid_sample(films.cpu(), grid, "bicubic", fill, align_corners=False).clamp(0, 1).to(films)
+    return warped(films, inverse, fill).clamp(0, 1)
+
+
+def warped(films: Tensor, inverse: Tensor, fill: str) -> Tensor:
+    """Each point is read from where its film's affine map, of `inverse` [N, 2, 3], takes it."""
+    source = for_bicubic(films)
+    grid = F.affine_grid(beside(inverse, source), list(films.shape), align_corners=False)
+    return F.grid_sample(source, grid, "bicubic", fill, align_corners=False).to(films.device)
+
+
+def for_bicubic(films: Tensor) -> Tensor:
+    """MPS cannot be relied on for bicubic sampling."""
+    return films.cpu() if films.is_mps else films
 
 
 def stance(masks: Tensor) -> Tensor:

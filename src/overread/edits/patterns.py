@@ -7,9 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.ndimage import maximum_filter, median_filter, uniform_filter
 from torch import Tensor
 
+from overread.devices import beside, to_device
 from overread.edits.swap import dilated, feathered
 
 Edit = Callable[[Tensor], Tensor]
@@ -44,7 +46,10 @@ def fit_fixed(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Ed
     anatomy = uniform_filter(_spectra(source[:FEW], lungs).mean(dim=0).numpy(), PEAK_ROOM, mode="wrap")
     reader = torch.fft.ifft2(torch.fft.fft2(pattern(np.s_[::2])) / torch.from_numpy(anatomy).exp()).real
     before, after = (films[1::2].flatten(1) @ reader.flatten() for films in (source, target))
-    return pattern(np.s_[:]).add if _exceeds(after, before, SURE) else None
+    if not _exceeds(after, before, SURE):
+        return None
+    whole = pattern(np.s_[:])
+    return lambda films: films + beside(whole, films)
 
 
 def fit_regular(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit | None:
@@ -58,13 +63,14 @@ def fit_regular(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> 
     shared = (rise > torch.where(is_fine, PEAK, PEAK_AMONG_RIBS)) & (cycles >= FEWEST_CYCLES)
     shared &= _exceeds(before, after, SURE_OF_A_PEAK)
     tallest, usual = ((each * is_fine).amax(dim=(1, 2)) for each in (before, after))
-    bar = usual.quantile(0.9) if _exceeds(tallest, usual, SURE) else torch.inf
+    bar = usual.quantile(0.9).item() if _exceeds(tallest, usual, SURE) else torch.inf
     if bar == torch.inf and not shared.any():
         return None
 
     def without_lines(films: Tensor) -> Tensor:
-        rises = _rises(films, lungs)
-        peaks = dilated((shared | (rises * is_fine > bar))[:, None], SKIRT)
+        rises = _rises(films, beside(lungs, films))
+        tall = rises * beside(is_fine, films) > bar
+        peaks = dilated((to_device(shared, films.device) | tall)[:, None], SKIRT)
         gain = (-rises.clamp_min(0)[:, None] * peaks / 2).exp()
         return torch.fft.ifft2(torch.fft.fft2(films) * gain).real
 
@@ -87,7 +93,7 @@ def fit_narrow(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> E
     if not peaks.any():
         return None
     gain = (-excess * dilated(peaks[None, None], SKIRT) * (_cycles(source) >= SLOWEST_WAVE - 1) / 2).exp()
-    return lambda films: torch.fft.ifft2(torch.fft.fft2(films) * gain).real
+    return lambda films: torch.fft.ifft2(torch.fft.fft2(films) * beside(gain, films)).real
 
 
 def _mean_lungs(own: Tensor, theirs: Tensor) -> Tensor:
@@ -102,9 +108,15 @@ def _cycles(films: Tensor) -> Tensor:
 
 def _rises(films: Tensor, lungs: Tensor) -> Tensor:
     """[N, H, W]: how far the log power stands over its row and its column. A straight edge makes a ridge."""
-    spectra = _spectra(films, lungs).numpy()
-    around = np.maximum(*(uniform_filter(spectra, PEAK_ROOM, mode="wrap", axes=axis) for axis in (1, 2)))
-    return torch.from_numpy(spectra - around)
+    spectra = _spectra(films, lungs)
+    return spectra - torch.maximum(_mean_along_rows(spectra), _mean_along_rows(spectra.mT).mT)
+
+
+def _mean_along_rows(spectra: Tensor) -> Tensor:
+    """Over PEAK_ROOM frequencies, round the ends of each row."""
+    side = spectra.shape[-1]
+    window = (torch.arange(side)[:, None] + torch.arange(PEAK_ROOM) - PEAK_ROOM // 2) % side
+    return spectra @ beside(F.one_hot(window, side).sum(dim=1).T / PEAK_ROOM, spectra)
 
 
 def _spectra(films: Tensor, lungs: Tensor) -> Tensor:

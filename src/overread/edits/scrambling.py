@@ -3,19 +3,21 @@
 Each film has a generator of its own, so what becomes of it does not depend on its batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image, ImageDraw
 from torch import Tensor
 
+from overread.devices import beside, to_device
+from overread.edits.framing import warped
 from overread.edits.handling import reencoded
 from overread.edits.objects import without_objects
 from overread.edits.swap import blend, with_surroundings
 
 Draws = Sequence[np.random.Generator]
+Uniform = Callable[..., Tensor]  # `_uniform` for some films' draws, on their device
 REFERENCE_SIDE = 128  # lengths in pixels are for films of this side
 
 
@@ -30,9 +32,9 @@ def scrambled(films: Tensor, masks: Tensor, donors: Tensor, donor_masks: Tensor,
 
     There is a drawing for each donor. With twice as many donors as films, the films come round twice.
     """
-    turns = torch.arange(len(donors)) % len(films)
+    turns = torch.arange(len(donors), device=films.device) % len(films)
     joined = with_surroundings(without_objects(films, masks)[turns], masks[turns], donors, donor_masks)
-    return in_any_style(in_any_frame(with_objects(joined.cpu(), draws), draws), draws).to(films)
+    return in_any_style(in_any_frame(with_objects(joined, draws), draws), draws)
 
 
 def with_objects(films: Tensor, draws: Draws) -> Tensor:
@@ -54,7 +56,7 @@ def with_objects(films: Tensor, draws: Draws) -> Tensor:
                 radius = each.uniform(0.012, 0.045) * stamp.width
                 pen.circle(centre.tolist(), radius, grey if each.random() < 0.5 else None, grey, width)
         stamps.append(np.asarray(stamp.reduce(2)))
-    return blend(torch.ones_like(films), films, torch.from_numpy(np.stack(stamps))[:, None] / 255)
+    return blend(torch.ones_like(films), films, to_device(np.stack(stamps), films.device)[:, None] / 255)
 
 
 def in_any_frame(films: Tensor, draws: Draws) -> Tensor:
@@ -67,48 +69,50 @@ def in_any_frame(films: Tensor, draws: Draws) -> Tensor:
     across = _uniform(draws, -0.12, 0.12)
     down = _uniform(draws, -0.16, 0.16)
     terms = [wide * angle.cos(), -tall * angle.sin(), across, wide * angle.sin(), tall * angle.cos(), down]
-    grid = F.affine_grid(torch.cat(terms, dim=1).view(-1, 2, 3), list(films.shape), align_corners=False)
-    return F.grid_sample(films, grid, "bicubic", "border", align_corners=False).clamp(0, 1)
+    return warped(films, torch.cat(terms, dim=1).view(-1, 2, 3), "border").clamp(0, 1)
 
 
 def in_any_style(films: Tensor, draws: Draws) -> Tensor:
     """Another tone, shading, local contrast, sharpness, grain and compression."""
-    films = films ** _uniform(draws, -0.7, 0.7).exp() * _shading(films, draws)
-    films = _refocused(films, draws, spreads=(2, 8), gains=(-0.6, 0.9))  # local contrast
-    films = _refocused(films, draws, spreads=(0.5, 1.6), gains=(-1.5, 1.5)) + _stripes(films, draws)
+
+    def uniform(low: float, high: float, chance: float = 1) -> Tensor:
+        return beside(_uniform(draws, low, high, chance), films)
+
+    films = films ** uniform(-0.7, 0.7).exp() * _shading(films, uniform)
+    films = _refocused(films, uniform, spreads=(2, 8), gains=(-0.6, 0.9))  # local contrast
+    films = _refocused(films, uniform, spreads=(0.5, 1.6), gains=(-1.5, 1.5)) + _stripes(films, uniform)
     noise = np.stack([each.standard_normal(films.shape[1:], np.float32) for each in draws])
-    films = (films + _uniform(draws, 0, 0.045, chance=0.6) * torch.from_numpy(noise)).clamp(0, 1)
-    for row, each in enumerate(draws):
-        if each.random() < 0.25:
-            films[row] = reencoded(films[row, None], int(each.integers(15, 75)))[0]
+    films = (films + uniform(0, 0.045, chance=0.6) * beside(noise, films)).clamp(0, 1)
+    qualities = {row: each.integers(15, 75) for row, each in enumerate(draws) if each.random() < 0.25}
+    if qualities:
+        rows = to_device(np.array(list(qualities)), films.device)
+        films[rows] = reencoded(films[rows], list(qualities.values()))
     return films
 
 
-def _shading(films: Tensor, draws: Draws) -> Tensor:
-    across = torch.linspace(-1, 1, films.shape[-1])
+def _shading(films: Tensor, uniform: Uniform) -> Tensor:
+    across = torch.linspace(-1, 1, films.shape[-1], device=films.device)
     down = across[:, None]
-    tilt = _uniform(draws, -0.3, 0.3, chance=0.6) * across + _uniform(draws, -0.2, 0.2, chance=0.6) * down
-    return (1 + tilt + _uniform(draws, -0.45, 0.3, chance=0.6) * (across**2 + down**2)).clamp_min(0.1)
+    tilt = uniform(-0.3, 0.3, chance=0.6) * across + uniform(-0.2, 0.2, chance=0.6) * down
+    return (1 + tilt + uniform(-0.45, 0.3, chance=0.6) * (across**2 + down**2)).clamp_min(0.1)
 
 
 def _refocused(
-    films: Tensor, draws: Draws, spreads: tuple[float, float], gains: tuple[float, float]
+    films: Tensor, uniform: Uniform, spreads: tuple[float, float], gains: tuple[float, float]
 ) -> Tensor:
     """Detail finer than a drawn scale is weakened or strengthened. The scale differs across and down."""
-    places = torch.arange(films.shape[-1]) * REFERENCE_SIDE / films.shape[-1]
+    places = torch.arange(films.shape[-1], device=films.device) * REFERENCE_SIDE / films.shape[-1]
     down, across = (
-        (-((places - places[:, None]) ** 2) / (2 * _uniform(draws, *spreads) ** 2))
-        .clamp_min(-30)
-        .softmax(dim=-1)
+        (-((places - places[:, None]) ** 2) / (2 * uniform(*spreads) ** 2)).clamp_min(-30).softmax(dim=-1)
         for _ in range(2)
     )
-    gain = _uniform(draws, *gains, chance=0.85).clamp_min(-1)
+    gain = uniform(*gains, chance=0.85).clamp_min(-1)
     return films + gain * (films - down @ films @ across.mT)
 
 
-def _stripes(films: Tensor, draws: Draws) -> Tensor:
+def _stripes(films: Tensor, uniform: Uniform) -> Tensor:
     """Fine lines across or down, as an anti-scatter grid leaves."""
-    places = torch.arange(films.shape[-1])
-    places = torch.where(_uniform(draws, 0, 1) < 0.5, places, places[:, None])
-    waves = torch.sin(_uniform(draws, 0.8, np.pi) * places + _uniform(draws, 0, 2 * np.pi))
-    return _uniform(draws, 0, 0.035, chance=0.4) * waves
+    places = torch.arange(films.shape[-1], device=films.device)
+    places = torch.where(uniform(0, 1) < 0.5, places, places[:, None])
+    waves = torch.sin(uniform(0.8, np.pi) * places + uniform(0, 2 * np.pi))
+    return uniform(0, 0.035, chance=0.4) * waves

@@ -1,6 +1,7 @@
 """How grey films [N, 1, H, W] were exposed, processed and saved, and redrawing them in another style.
 
 Style is measured outside the lungs, where the disease is not. `patterns` looks within them.
+Edits are fitted on the CPU, so that every device gets the same ones, and are made wherever the films are.
 """
 
 from functools import partial
@@ -10,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from overread.devices import beside
 from overread.edits.framing import reframed, stance
 from overread.edits.handling import reencoded
 from overread.edits.patterns import Edit, fit_fixed, fit_narrow, fit_regular, log_power
@@ -126,7 +128,7 @@ def _fit_tone(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor, smoot
         change = quadratic @ (torch.linalg.pinv(quadratic) @ change)
     levels = np.linspace(0, 1, 1024)
     curve = torch.tensor(np.maximum.accumulate(levels + np.interp(levels, greys, change)) - levels).float()
-    return lambda films: films + curve[(films * (len(levels) - 1)).round().long()]
+    return lambda films: films + beside(curve, films)[(films * (len(levels) - 1)).round().long()]
 
 
 def _fit_shading(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor, doubt: float) -> Edit:
@@ -137,7 +139,7 @@ def _fit_shading(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor, do
     basis, triangle = torch.linalg.qr((fields * source.mean(dim=0).flatten() * common).T)
     change = sure_difference(source.flatten(1) @ basis, target.flatten(1) @ basis, doubt)
     gain = 1 + (torch.linalg.pinv(triangle) @ change) @ fields
-    return lambda films: films * gain.view(source.shape[2:]).clamp(0.25, 4)
+    return lambda films: films * beside(gain, films).view(source.shape[2:]).clamp(0.25, 4)
 
 
 def _fit_compression(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit:
@@ -160,7 +162,7 @@ def _fit_texture(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) ->
 
     def filtered(films: Tensor) -> Tensor:
         padded = F.pad(films, [reach] * 4, "reflect")
-        response = torch.fft.rfft2(kernel, padded.shape[2:])
+        response = torch.fft.rfft2(beside(kernel, films), padded.shape[2:])
         return torch.fft.irfft2(torch.fft.rfft2(padded) * response, padded.shape[2:])[
             ..., 2 * reach :, 2 * reach :
         ]

@@ -1,7 +1,7 @@
 """Every forward pass outside training and explaining: a cohort's classifiers, above their shared trunk."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from overread.classifier.classifiers import Classifier
 from overread.classifier.config import ModelConfig
 from overread.classifier.module import class_logits
-from overread.devices import full_precision
+from overread.devices import full_precision, to_device
 from overread.explain.grad_cam import GradCam
-from overread.explain.prepare import Prepared
+from overread.explain.prepare import Prepared, chosen_classes
 from overread.heads.remembered import remembered
 from overread.heads.views import FindingLogits
 from overread.models.stages import HEAD_LINKS, as_chain, frozen_links
@@ -61,15 +61,13 @@ class Tail:
             networks = [nn.Sequential(*each, FindingLogits(findings)) for each in networks]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The model ends in a")  # as a head may, which no map is of
-            self.members = [Prepared(each, example) for each in networks]
+            self.members = [Prepared(each, example, runtime=model.runtime) for each in networks]
         self.cams = [GradCam(member, example, (size, size)) for member in self.members if with_cam]
 
     @full_precision()
     @torch.no_grad()
     def logits(self, features: Tensor) -> Tensor:
-        return (
-            torch.stack([member.own_outputs(member(features)) for member in self.members]).mean(dim=0).cpu()
-        )
+        return torch.stack([member.own_outputs(member(features)) for member in self.members]).mean(dim=0)
 
     def with_grad_cam(self, features: Tensor, labels: Tensor) -> list[Tensor]:
         """The logits, and Grad-CAM's coarse maps for the predicted and for the true class."""
@@ -77,10 +75,8 @@ class Tail:
             logits, coarse = self.cams[0].cells(features, [None, labels])
             return [logits, *coarse]
         logits, maps = self.for_every_class(features)
-        return [
-            logits,
-            *(maps[range(len(labels)), targets] for targets in (logits.argmax(dim=1), labels.cpu())),
-        ]
+        films = torch.arange(len(labels), device=maps.device)
+        return [logits, *(maps[films, chosen_classes(targets, logits)] for targets in (None, labels))]
 
     def for_every_class(self, features: Tensor) -> list[Tensor]:
         """The logits, and Grad-CAM's coarse maps [films, classes, h, w]."""
@@ -96,7 +92,10 @@ class Tail:
 
 
 class BatchRunner:
-    """It owns the batch size and the precision. Films are [N, 1, S, S] in [0, 1], on its `device`."""
+    """It owns the batch size and the precision. Films are [N, 1, S, S] in [0, 1], best on its `device`.
+
+    A call waits for the device once, and gives its results on the CPU.
+    """
 
     def __init__(
         self, models: Sequence[Classifier], with_cam: bool = False, findings: Sequence[ModelConfig] = ()
@@ -105,6 +104,7 @@ class BatchRunner:
         self.models = list(models)
         models = [each.head or each for each in models]
         self.input = models[0].config.input
+        self.runtime = models[0].runtime
         self.device = models[0].device
         shared = SharedTrunk(models, self.device)
         self.trunk = shared.trunk
@@ -113,11 +113,13 @@ class BatchRunner:
             model: Tail(model, cut, self.trunk.examples[cut], with_cam, findings)
             for model, cut in cuts.items()
         }
-        self.batch_size = models[0].runtime.batch_size(self.trunk.examples[0])
-        if not self.tails[models[0]].members[0].has_gradient:
-            # A black box is not fused, and so outgrows the cache.
-            self.batch_size = max(1, self.batch_size // 3)
         self.name = models[0].name if len(models) == 1 else f"{len(models)} runs"
+
+    @property
+    def batch_size(self) -> int:
+        size = self.runtime.batch_size(self.trunk.examples[0])
+        is_black_box = not next(iter(self.tails.values())).members[0].has_gradient
+        return max(1, size // 3) if is_black_box else size  # which is not fused, and so outgrows the cache
 
     def logits(self, films: Tensor, models: Sequence[Classifier] = ()) -> dict[Classifier, Tensor]:
         """Of some of its classifiers, or else of all."""
@@ -134,20 +136,37 @@ class BatchRunner:
         }
 
     def _outputs(self, films: Tensor, models: Sequence[Classifier]) -> dict[Classifier, Tensor]:
-        tails = {model: self.tails[model] for model in models}
-        batches = [
-            [tail.logits(features[tail.cut]) for tail in tails.values()]
-            for features in map(self._features, films.to(self.device).split(self.batch_size))
-        ]
-        return dict(zip(tails, map(torch.cat, zip(*batches, strict=True)), strict=True))
+        found = self._run(films, models, lambda tail, features, part: [tail.logits(features)])
+        return {model: logits for model, (logits,) in found.items()}
 
     def with_grad_cam(self, films: Tensor, labels: Tensor) -> dict[Classifier, list[Tensor]]:
-        features = self._features(films)
-        return {model: tail.with_grad_cam(features[tail.cut], labels) for model, tail in self.tails.items()}
+        """`labels` are on the CPU."""
+        return self._run(
+            films, list(self.tails), lambda tail, features, part: tail.with_grad_cam(features, labels[part])
+        )
 
     def for_every_class(self, films: Tensor) -> dict[Classifier, list[Tensor]]:
-        features = self._features(films)
-        return {model: tail.for_every_class(features[tail.cut]) for model, tail in self.tails.items()}
+        return self._run(films, list(self.tails), lambda tail, features, part: tail.for_every_class(features))
+
+    def _run(
+        self,
+        films: Tensor,
+        models: Sequence[Classifier],
+        read: Callable[[Tail, Tensor, slice], list[Tensor]],
+    ) -> dict[Classifier, list[Tensor]]:
+        """What `read` gives for each model's tail and features, joined over the batches."""
+        tails = {model: self.tails[model] for model in models}
+
+        def batch(part: slice) -> dict[Classifier, list[Tensor]]:
+            features = self._features(to_device(films[part], self.device))
+            return {model: read(tail, features[tail.cut], part) for model, tail in tails.items()}
+
+        batches = list(self.runtime.in_batches(batch, len(films), self.trunk.examples[0], self.batch_size))
+        joined = {
+            model: list(map(torch.cat, zip(*(each[model] for each in batches), strict=True)))
+            for model in tails
+        }
+        return {model: [each.cpu() for each in outputs] for model, outputs in joined.items()}
 
     @full_precision()
     def _features(self, films: Tensor) -> dict[int, Tensor]:

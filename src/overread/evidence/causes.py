@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from overread.classifier.classifiers import Classifier
-from overread.edits.causes import Editor, Sample
+from overread.devices import to_device
+from overread.edits.causes import Editor, Sample, pairs_at_once
 from overread.evidence.batch_runner import BatchRunner
 from overread.evidence.probes import pairs_of
 from overread.films.masks import Masks
@@ -27,12 +28,15 @@ def trial_of(masks: Masks, count: int | None, stop_early: bool) -> Trial:
     return Trial.planned(masks.films.labels, pairs, stop_early)
 
 
-def _sample(masks: Masks) -> Sample:
+def _sample(masks: Masks, runner: BatchRunner) -> Sample:
     films = masks.films
-    rows = one_per_patient(np.flatnonzero(masks.faults == ""), films.labels, films.groups)
-    return Sample(
-        lambda rows: (films[rows].images(), torch.from_numpy(masks.of(films[rows]))), films.labels, rows
-    )
+    usable = one_per_patient(np.flatnonzero(masks.faults == ""), films.labels, films.groups)
+
+    def read(rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+        chosen = films[rows]
+        return chosen.images(device), to_device(masks.of(chosen), device)
+
+    return Sample(read, films.labels, usable, runner.device, pairs_at_once(runner.batch_size))
 
 
 def _logits_of(runner: BatchRunner, model: Classifier, films: Tensor) -> Tensor:
@@ -66,7 +70,7 @@ def probe_causes(
     """
     trial = trial_of(masks, count, stop_early)
     runner = BatchRunner(list(out))
-    editor = Editor(_sample(masks), _sample(training) if training else None)
+    editor = Editor(_sample(masks, runner), _sample(training, runner) if training else None)
     untold = {model for model in out if not model.task}  # a study's run is judged with its other seeds
 
     def tell_failure(model: Classifier, logits: Logits) -> None:
@@ -84,9 +88,10 @@ def probe_causes(
         unmatched = model in found and not failed and editor.unmatched
         shown = _most_moved(trial, found.get(model, {}))
         examples = {
-            probe: editor.edited(probe, trial.pairs.p[[place]], trial.pairs.q[[place]])[1][side].numpy()
+            probe: editor.edited(probe, trial.pairs.p[[place]], trial.pairs.q[[place]])[1][side]
             for probe, (side, place) in shown.items()
         }
+        examples = {probe: film.cpu() for probe, film in examples.items()}
         with task.writing() as folder:
             np.savez(folder / "logits.npz", allow_pickle=False, **found.get(model, {}))
             np.savez(folder / "examples.npz", allow_pickle=False, **examples)

@@ -20,6 +20,7 @@ from overread.explain.svm_shapley import exact_shapley
 from overread.models.ensembles import Consensus, Ensemble
 from overread.models.foreign import Foreign
 from overread.models.svm import RbfSvm, SummedMargins
+from overread.runtime import Runtime
 from overread.settings.evidence import ExplainSettings
 
 BASELINE_FILMS = 100
@@ -43,11 +44,13 @@ def median_film(references: Tensor) -> Tensor:
 class Subject:
     """A network to explain, and the reference films [N, 1, S, S] that its inputs are compared with."""
 
-    def __init__(self, network: nn.Module, config: InputConfig, references: Tensor) -> None:
+    def __init__(
+        self, network: nn.Module, config: InputConfig, references: Tensor, runtime: Runtime | None = None
+    ) -> None:
         self.network = network.margins if isinstance(network, RbfSvm) else network  # votes have no gradient
         self.references = config.normalise(references)
         self.baseline = config.normalise(median_film(references))
-        self.prepared = Prepared(self.network, self.baseline)
+        self.prepared = Prepared(self.network, self.baseline, runtime=runtime)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from overread.arrays import chunks
+from overread.edits.causes import pairs_at_once
 from overread.evidence.batch_runner import BatchRunner
 from overread.evidence.causes import trial_of
 from overread.evidence.predictions import ScoredClassifier
@@ -74,7 +75,8 @@ def perturb(
         pairs = trial.pairs[part]
         models = [each.model for each in active]
         batches = (
-            PairBatch(masks.films, masks, pairs[some], torch.empty(0)) for some in chunks(len(pairs), 16)
+            PairBatch(masks.films, masks, pairs[some], torch.empty(0), runner.device)
+            for some in chunks(len(pairs), pairs_at_once(runner.batch_size))
         )
         found = [runner.logits(edits[name](batch), models) for batch in batches]
         return {

@@ -75,7 +75,7 @@ def attribute(
     predicted_rows = np.arange(len(films))
     predicted_rows[misread] = np.arange(len(films), len(rows))
 
-    subject = Subject(model.network(), model.config.input, references.images())
+    subject = Subject(model.network(), model.config.input, references.images(model.device), model.runtime)
     residuals = []
     changes = []
     repeats: list[float] = []

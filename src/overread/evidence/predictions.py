@@ -32,7 +32,7 @@ def predict(out: dict[Classifier, Task], films: FilmSet, with_cam: bool) -> None
     names = ["logits", "predicted", "true"] if with_cam else ["logits"]
 
     def with_maps(batch: FilmSet) -> Outputs:
-        return runner.with_grad_cam(batch.images(runner.device), batch.targets(runner.device))
+        return runner.with_grad_cam(batch.images(runner.device), batch.targets())
 
     _store(out, names, runner, films, with_maps if with_cam else partial(_logits_alone, runner))
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from overread.arrays import chunks
 from overread.classifier.classifiers import Classifier
-from overread.devices import CPU
+from overread.devices import CPU, to_device
 from overread.edits.swap import widened
 from overread.evidence.batch_runner import BatchRunner
 from overread.evidence.explainers import median_film
@@ -28,12 +28,26 @@ class PairBatch:
     def __init__(
         self, films: FilmSet, masks: Masks, pairs: Pairs, filler: Tensor, device: torch.device = CPU
     ) -> None:
-        both = films[np.r_[pairs.p, pairs.q]]
-        self.images = both.images(device)
-        self.masks = torch.from_numpy(masks.of(both)).to(device)
-        self.partners = self.images.roll(len(pairs), 0)
-        self.either = self.masks | self.masks.roll(len(pairs), 0)
-        self.filler = filler.to(device)  # the median film
+        self.films = films[np.r_[pairs.p, pairs.q]]
+        self.device = device
+        self.filler = filler  # the median film, on the device
+        self._masks = masks
+
+    @cached_property
+    def images(self) -> Tensor:
+        return self.films.images(self.device)
+
+    @cached_property
+    def masks(self) -> Tensor:
+        return to_device(self._masks.of(self.films), self.device)
+
+    @cached_property
+    def partners(self) -> Tensor:
+        return self.images.roll(len(self.films) // 2, 0)
+
+    @cached_property
+    def either(self) -> Tensor:
+        return self.masks | self.masks.roll(len(self.films) // 2, 0)
 
     @cached_property
     def union(self) -> Tensor:
@@ -72,7 +86,7 @@ def probe(
     """Stores each probe's logits [2, pairs, classes] on the first pairs: for film p, and for film q."""
     runner = BatchRunner(list(out))
     pairs = pairs_of(films, masks)[:count]
-    filler = median_film(references.images())
+    filler = median_film(references.images(runner.device))
     logits: dict[Classifier, dict[str, list[Tensor]]] = {model: defaultdict(list) for model in out}
     for part in track(chunks(len(pairs), max(1, runner.batch_size // 2)), f"Probing {runner.name}"):
         batch = PairBatch(films, masks, pairs[part], filler, runner.device)

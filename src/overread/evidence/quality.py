@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from overread.classifier.classifiers import Candidate, Classifier
+from overread.devices import rows_of
 from overread.evidence.exam import Exam
 from overread.evidence.explainers import Explainer, Subject
 from overread.evidence.maps import Maps, magnitude, partners
@@ -35,10 +36,10 @@ def judge_maps(
     network = model.network()
     inputs = model.config.input.normalise(films.images(model.device))
     subject, shuffled = (
-        Subject(each, model.config.input, references.images())
+        Subject(each, model.config.input, references.images(model.device), model.runtime)
         for each in (network, with_shuffled_weights(network))
     )
-    maps, unlearned = (explain(each, inputs, films.targets(model.device)) for each in (subject, shuffled))
+    maps, unlearned = (explain(each, inputs, films.targets()) for each in (subject, shuffled))
     result = {
         "sensitivity": max_sensitivity(functools.partial(explain, subject), inputs, maps, draws=draws),
         "shuffled_correlation": rank_correlation(
@@ -65,7 +66,7 @@ def learn_from_maps(out: Path, model: Classifier, stored: Maps) -> None:
 
     def examples(among: np.ndarray) -> Examples:
         chosen = np.flatnonzero(among)
-        return Examples(lambda rows: inputs[chosen[rows]], films[chosen].targets(model.device))
+        return Examples(lambda rows: rows_of(inputs, chosen[rows]), films[chosen].targets(model.device))
 
     right = [np.nan]
     if origin.blueprint and len(set(films.labels[~held])) == len(films.classes):

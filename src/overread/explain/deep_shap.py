@@ -13,7 +13,6 @@ from overread.explain.prepare import (
     Prepared,
     Target,
     as_references,
-    batch_size_for,
     exact_gradients,
     given_targets,
     prepare,
@@ -50,14 +49,14 @@ def deep_shap(
     record_bytes = sum(t.nbytes for record in _record(prepared, inputs[:1], kernel)[1] for t in record)
     blocks = math.ceil(len(inputs) / max(1, RECORD_BYTES // max(record_bytes, inputs[0].nbytes, 2**20)))
     values = torch.zeros(inputs.shape, dtype=prepared.dtype)
-    parts = chunks(len(background), batch_size or batch_size_for(inputs))
     explained = [
         _explain_block(
             prepared,
             inputs[block],
-            [background[part] for part in parts],
+            background,
             None if given is None else given[block],
             kernel,
+            batch_size,
             values[block],
         )
         for block in chunks(len(inputs), math.ceil(len(inputs) / blocks))
@@ -71,40 +70,49 @@ def deep_shap(
 def _explain_block(
     model: Prepared,
     images: Tensor,
-    backgrounds: list[Tensor],
+    background: Tensor,
     given: Tensor | None,
     kernel: Kernel,
+    batch_size: int | None,
     values: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Fills `values`, and returns the images' targets, logits and changes."""
+    images = model.place(images)
     outputs, records = zip(*(_record(model, image[None], kernel) for image in images), strict=True)
-    logits = torch.cat(outputs)
+    logits = torch.cat(outputs).cpu()
     targets = resolve_targets(given, logits)
-    start = sum(_add_chunk(model, images, records, targets, chunk, kernel, values) for chunk in backgrounds)
-    count = sum(map(len, backgrounds))
-    values /= count
-    return targets, logits, (logits - start / count).gather(1, targets[:, None])[:, 0]
+
+    def against(part: slice) -> tuple[Tensor, Tensor]:
+        return _sums_over(model, images, records, targets.tolist(), background[part], kernel)
+
+    attributions = torch.zeros_like(images)
+    start = images.new_zeros(logits.shape[1])
+    for more_attributions, more_logits in model.in_batches(against, background, batch_size):
+        attributions += more_attributions
+        start += more_logits
+    values[:] = attributions.cpu() / len(background)
+    return targets, logits, (logits - start.cpu() / len(background)).gather(1, targets[:, None])[:, 0]
 
 
-def _add_chunk(
+def _sums_over(
     model: Prepared,
     images: Tensor,
     records: tuple[list[Record], ...],
-    targets: Tensor,
+    targets: list[int],
     background: Tensor,
     kernel: Kernel,
-    values: Tensor,
-) -> Tensor:
-    """Adds each image's attributions against these backgrounds, and returns their summed logits."""
+) -> tuple[Tensor, Tensor]:
+    """Each image's attributions, and the logits, summed over these backgrounds."""
     references, outputs, rules = _build_graph(model, background, kernel)
+    attributions = torch.empty_like(images)
     for index, (image, record) in enumerate(zip(images, records, strict=True)):
         if len(record) != len(rules):
             raise NoRuleError("a model that takes other branches for other inputs")
         for rule, entered in zip(rules, record, strict=True):
             rule.image = entered
         (multipliers,) = torch.autograd.grad(outputs[:, targets[index]].sum(), references, retain_graph=True)
-        values[index] += (multipliers * (model.place(image) - references.detach())).sum(dim=0).cpu()
-    return outputs.detach().sum(dim=0).cpu()
+        attributions[index] = (multipliers * (image - references.detach())).sum(dim=0)
+    return attributions, outputs.detach().sum(dim=0)
 
 
 def _build_graph(model: Prepared, images: Tensor, kernel: Kernel) -> tuple[Tensor, Tensor, list[Rule]]:
@@ -117,7 +125,7 @@ def _build_graph(model: Prepared, images: Tensor, kernel: Kernel) -> tuple[Tenso
 
 def _record(model: Prepared, image: Tensor, kernel: Kernel) -> tuple[Tensor, list[Record]]:
     _, logits, rules = _build_graph(model, image, kernel)
-    return logits.detach().cpu(), [rule.background for rule in rules]
+    return logits.detach(), [rule.background for rule in rules]
 
 
 def _require_complete(result: Attribution) -> None:

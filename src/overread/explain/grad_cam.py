@@ -4,14 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from overread.arrays import chunks
 from overread.errors import InputError
 from overread.explain.attribution import Attribution
 from overread.explain.cam_layers import Site, Size, as_grid, tapped
 from overread.explain.prepare import (
     Prepared,
     Target,
-    batch_size_for,
+    chosen_classes,
     exact_gradients,
     given_targets,
     prepare,
@@ -46,12 +45,13 @@ def grad_cam(
         raise InputError("Grad-CAM needs a convolution or attention, and this model only flattens its input.")
     given = given_targets(target, len(inputs))
     values = torch.empty(len(inputs), *size, dtype=prepared.dtype)
-    all_logits = []
-    for part in chunks(len(inputs), batch_size or batch_size_for(inputs)):
+
+    def explain(part: slice) -> Tensor:
         logits, (cells,) = cam.cells(inputs[part], [None if given is None else given[part]])
-        values[part] = upsample(cells, size)
-        all_logits.append(logits)
-    logits = torch.cat(all_logits)
+        values[part] = upsample(cells, size).cpu()
+        return logits
+
+    logits = torch.cat(list(prepared.in_batches(explain, inputs, batch_size))).cpu()
     return Attribution.without_reference(values, resolve_targets(given, logits), prepared.own_outputs(logits))
 
 
@@ -99,15 +99,18 @@ class GradCam:
 
     @exact_gradients()
     def cells(self, inputs: Tensor, targets: list[Tensor | None]) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and maps [N, h, w] for each choice of targets (None: the predicted class)."""
+        """The logits, and maps [N, h, w] for each choice of targets (None: the predicted class).
+
+        They stay on the device.
+        """
         logits, activation = self._forward(self.model.place(inputs), self.site)
         maps = []
         for target in targets:
-            score = logits.gather(1, resolve_targets(target, logits)[:, None]).sum()
+            score = logits.gather(1, chosen_classes(target, logits)[:, None]).sum()
             (gradient,) = torch.autograd.grad(score, activation, retain_graph=True)
             weights = self._grid(gradient).mean(dim=(2, 3), keepdim=True)
-            maps.append((weights * self._grid(activation.detach())).sum(dim=1).relu().cpu())
-        return logits.detach().cpu(), maps
+            maps.append((weights * self._grid(activation.detach())).sum(dim=1).relu())
+        return logits.detach(), maps
 
     def _forward(self, inputs: Tensor, site: Site) -> tuple[Tensor, Tensor]:
         with tapped(self.model, site) as taken:

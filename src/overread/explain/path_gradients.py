@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from overread.arrays import chunks
+from overread.devices import rows_of
 from overread.errors import InputError
 from overread.explain.attribution import Attribution
 from overread.explain.prepare import (
     Prepared,
     Target,
     as_references,
-    batch_size_for,
     exact_gradients,
     given_targets,
     prepare,
@@ -50,7 +49,6 @@ def integrated_gradients(
     `tolerance`, a map whose residual is over that share of its change gets more steps, up to `most_steps`.
     """
     prepared = prepare(model, inputs)
-    batch_size = batch_size or batch_size_for(inputs)
     given = torch.as_tensor(baseline)
     baselines = as_references(
         given.expand(inputs.shape[1:]) if given.ndim == 0 else given, inputs, "baseline"
@@ -64,7 +62,8 @@ def integrated_gradients(
     changes = (logits - starts).gather(1, targets[:, None])[:, 0]
     values = torch.zeros(inputs.shape, dtype=prepared.dtype)
     for index, image in enumerate(inputs):
-        path = _Path(prepared, baselines[baseline_of[index], None], image, targets[index], batch_size)
+        start = baselines[index % len(baselines), None]
+        path = _Path(prepared, start, image, int(targets[index]), batch_size)
         if tolerance is None:
             values[index] = path.integral(*gauss_legendre(steps))
         else:
@@ -95,12 +94,11 @@ def gradient_shap(
     positions = torch.tensor(np.stack([each.permutation(samples) + each.random(samples) for each in draws]))
     positions /= samples
     weights = torch.full((samples,), 1 / samples, dtype=torch.float64)
-    batch_size = batch_size or batch_size_for(inputs)
     logits = prepared.logits(inputs, batch_size)
     targets = resolve_targets(given_targets(target, len(inputs)), logits)
     values = torch.zeros(inputs.shape, dtype=prepared.dtype)
     for index, image in enumerate(inputs):
-        path = _Path(prepared, background[paths[index]], image, targets[index], batch_size)
+        path = _Path(prepared, rows_of(background, paths[index]), image, int(targets[index]), batch_size)
         values[index] = path.integral(positions[index], weights)
     start = prepared.logits(background, batch_size)[paths, targets[:, None]].mean(dim=1)
     change = logits.gather(1, targets[:, None])[:, 0] - start
@@ -114,25 +112,34 @@ class _Path:
     model: Prepared
     starts: Tensor
     image: Tensor
-    target: Tensor
-    batch_size: int
+    target: int
+    batch_size: int | None
 
-    def along(self, positions: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """A batch at a time: f, and (x - r) ∘ ∇f, at each r + position·(x - r)."""
-        for part in chunks(len(positions), self.batch_size):
+    def along(self, positions: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """A batch at a time, on the device: its part, f, and (x - r) ∘ ∇f, at each r + position·(x - r)."""
+
+        def slopes(part: slice) -> tuple[slice, Tensor, Tensor]:
             starts = self.model.place(self.starts if len(self.starts) == 1 else self.starts[part])
             difference = self.model.place(self.image) - starts
             steps = self.model.place(positions[part]).view(-1, *[1] * self.image.ndim)
             points = (starts + steps * difference).requires_grad_()
             scores = self.model(points)[:, self.target]
             (gradients,) = torch.autograd.grad(scores.sum(), points)
-            yield scores.detach().cpu(), (difference * gradients).cpu()
+            return part, scores.detach(), difference * gradients
+
+        return self.model.runtime.in_batches(slopes, len(positions), self.starts, self.batch_size)
 
     def integral(self, positions: Tensor, weights: Tensor) -> Tensor:
-        batches = zip(self.along(positions), weights.split(self.batch_size), strict=True)
-        return reduce(
-            torch.add, (torch.tensordot(some.to(slopes), slopes, 1) for (_, slopes), some in batches)
-        )
+        weights = self.model.place(weights)
+        terms = (torch.tensordot(weights[part], slopes, 1) for part, _, slopes in self.along(positions))
+        return reduce(torch.add, terms).cpu()
+
+    def sampled(self, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """At each position: f and the sum of its slopes on the CPU, and the slopes on the device."""
+        _, all_scores, all_slopes = zip(*self.along(positions), strict=True)
+        slopes = torch.cat(all_slopes)
+        scores, sums = torch.stack([torch.cat(all_scores), slopes.flatten(1).sum(dim=1)]).cpu().double()
+        return scores, sums, slopes
 
 
 def _refined(path: _Path, steps: int, most_steps: int, change: Tensor, tolerance: float) -> Tensor:
@@ -141,17 +148,16 @@ def _refined(path: _Path, steps: int, most_steps: int, change: Tensor, tolerance
     What a panel should add up to is known exactly, as it is the rise in f across it.
     """
     positions, weights = gauss_legendre(steps)
-    scores, slopes = map(torch.cat, zip(*path.along(positions), strict=True))
-    sums = slopes.flatten(1).sum(dim=1, dtype=torch.float64)
+    scores, sums, slopes = path.sampled(positions)
     terms = list(slopes)
     new = positions.new_tensor([0, 1])
     while (weights @ sums - change).abs() > tolerance * change.abs() and len(positions) + len(
         new
     ) <= most_steps:
-        new_scores, slopes = map(torch.cat, zip(*path.along(new), strict=True))
+        new_scores, new_sums, slopes = path.sampled(new)
         positions = torch.cat([positions, new])
         scores = torch.cat([scores, new_scores])
-        sums = torch.cat([sums, slopes.flatten(1).sum(dim=1, dtype=torch.float64)])
+        sums = torch.cat([sums, new_sums])
         terms = [*terms, *slopes]
         order = positions.argsort()
         left = order[:-1]
@@ -160,4 +166,5 @@ def _refined(path: _Path, steps: int, most_steps: int, change: Tensor, tolerance
         weights = torch.zeros_like(positions).index_add(0, left, widths / 2).index_add(0, right, widths / 2)
         errors = widths * (sums[left] + sums[right]) / 2 - (scores[right] - scores[left])
         new = (positions[left] + widths / 2)[errors.abs().argsort(descending=True)[:PANELS_AT_ONCE]]
-    return reduce(torch.add, (weight * term for weight, term in zip(weights.tolist(), terms, strict=True)))
+    weighted = (weight * term for weight, term in zip(weights.tolist(), terms, strict=True))
+    return reduce(torch.add, weighted).cpu()

@@ -1,20 +1,22 @@
 """The preparation that every explainer shares."""
 
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from overread.arrays import chunks
-from overread.devices import ON_CPU, full_precision, memory_named
+from overread.devices import full_precision, memory_named, to_device
 from overread.errors import InputError, NotFiniteError
 from overread.explain.cam_layers import Call, Site, Size, survey
 from overread.models.foreign import scores_in
 from overread.models.inference import frozen_copy, inference_copy
+from overread.runtime import Runtime
 
+T = TypeVar("T")
 Target = int | Sequence[int] | Tensor | None
 SQUASHES = {"SigmoidBackward": "sigmoid", "SoftmaxBackward": "softmax", "LogSoftmaxBackward": "log-softmax"}
 RESHAPES = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Clone", "Alias")
@@ -38,11 +40,14 @@ class Prepared(nn.Module):
     """A private copy of a model that gives one score per class. The caller's model is never run."""
 
     @exact_gradients()
-    def __init__(self, model: nn.Module, example: Tensor, keep: Collection[str] = ()) -> None:
+    def __init__(
+        self, model: nn.Module, example: Tensor, keep: Collection[str] = (), runtime: Runtime | None = None
+    ) -> None:
         super().__init__()
         model = unwrap(model)
         like = next((t for t in chain(model.parameters(), model.buffers()) if t.is_floating_point()), example)
         self.device = like.device
+        self.runtime = runtime or Runtime(self.device)
         self.dtype = torch.float64 if like.dtype == torch.float64 else torch.float32
         if like.dtype != self.dtype:
             model = frozen_copy(model).float()
@@ -63,7 +68,7 @@ class Prepared(nn.Module):
 
     def place(self, inputs: Tensor) -> Tensor:
         """A copy of the inputs where the model computes."""
-        return inputs.detach().to(self.device, self.dtype, copy=True)
+        return to_device(inputs.detach().to(self.dtype, copy=True), self.device)
 
     def surveyed(self, example: Tensor) -> tuple[list[Call], Size | None]:
         shape = example.shape[1:]
@@ -84,8 +89,13 @@ class Prepared(nn.Module):
     @memory_named()
     @full_precision()
     @torch.no_grad()
-    def logits(self, inputs: Tensor, batch_size: int) -> Tensor:
-        return torch.cat([self(self.place(inputs[part])).cpu() for part in chunks(len(inputs), batch_size)])
+    def logits(self, inputs: Tensor, batch_size: int | None = None) -> Tensor:
+        """On the CPU."""
+        batches = self.in_batches(lambda part: self(self.place(inputs[part])), inputs, batch_size)
+        return torch.cat(list(batches)).cpu()
+
+    def in_batches(self, work: Callable[[slice], T], inputs: Tensor, size: int | None = None) -> Iterator[T]:
+        return self.runtime.in_batches(work, len(inputs), inputs, size)
 
 
 def as_scores(outputs: object, images: int) -> Tensor:
@@ -106,11 +116,6 @@ def prepare(model: nn.Module, inputs: Tensor, keep: Collection[str] = ()) -> Pre
     return model if isinstance(model, Prepared) else Prepared(model, inputs[:1], keep)
 
 
-def batch_size_for(inputs: Tensor) -> int:
-    """For the public calls, which are given no runtime."""
-    return ON_CPU.batch_size(inputs)
-
-
 def given_targets(target: Target, count: int) -> Tensor | None:
     """One class per image, or None for the predicted class."""
     if target is None:
@@ -124,11 +129,16 @@ def given_targets(target: Target, count: int) -> Tensor | None:
 def resolve_targets(given: Tensor | None, logits: Tensor) -> Tensor:
     if not logits.isfinite().all():
         raise NotFiniteError("The model's outputs are not finite. Check the inputs for NaN.")
+    return chosen_classes(given, logits)
+
+
+def chosen_classes(given: Tensor | None, logits: Tensor) -> Tensor:
+    """Beside the logits, which it does not wait for. `given` is on the CPU."""
     if given is None:
         return logits.argmax(dim=1)
     if given.min() < 0 or given.max() >= logits.shape[1]:
         raise InputError(f"A target is outside the model's classes, 0 to {logits.shape[1] - 1}.")
-    return given.to(logits.device)
+    return to_device(given, logits.device)
 
 
 def as_references(references: Tensor, inputs: Tensor, name: str) -> Tensor:

@@ -10,12 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from overread.arrays import chunks
 from overread.errors import InputError
 from overread.explain.attribution import Attribution
 from overread.explain.cam_layers import as_grid
 from overread.explain.grad_cam import upsample
-from overread.explain.prepare import batch_size_for, exact_gradients, prepare
+from overread.explain.prepare import exact_gradients, prepare
 
 
 @exact_gradients()
@@ -28,16 +27,18 @@ def attention_rollout(model: nn.Module, inputs: Tensor, *, batch_size: int | Non
     size = (inputs.shape[2], inputs.shape[3])
     _, patch_grid = prepared.surveyed(inputs[:1])
     values = torch.empty(len(inputs), *size, dtype=prepared.dtype)
-    all_logits = []
-    for part in chunks(len(inputs), batch_size or batch_size_for(inputs)):
+
+    def explain(part: slice) -> Tensor:
         batch = prepared.place(inputs[part])
         with torch.no_grad(), _Attentions(len(batch)) as rollout:
-            all_logits.append(prepared(batch).cpu())
+            logits = prepared(batch)
         if not rollout.attentions or patch_grid is None:
             raise InputError("Attention rollout needs a vision transformer, and this model has no attention.")
         row = _rolled_out(rollout.attentions, math.prod(patch_grid))
-        values[part] = upsample(as_grid(row.mT, size, patch_grid)[:, 0].cpu(), size)
-    logits = torch.cat(all_logits)
+        values[part] = upsample(as_grid(row.mT, size, patch_grid)[:, 0], size).cpu()
+        return logits
+
+    logits = torch.cat(list(prepared.in_batches(explain, inputs, batch_size))).cpu()
     return Attribution.without_reference(values, logits.argmax(dim=1), prepared.own_outputs(logits))
 
 
@@ -57,7 +58,7 @@ def _weights(query: Tensor, key: Tensor, *options: Any, **named: Any) -> Tensor:
     """Of a call to `scaled_dot_product_attention`, which does not return them."""
     if options or any(isinstance(each, Tensor) or each for each in named.values()):
         # Attending to the identity gives the weights themselves, masks and scale included.
-        identity = torch.eye(key.shape[-2]).to(key).expand(*key.shape[:-1], -1)
+        identity = torch.eye(key.shape[-2], dtype=key.dtype, device=key.device).expand(*key.shape[:-1], -1)
         return F.scaled_dot_product_attention(query, key, identity, *options, **named)
     return (query / math.sqrt(query.shape[-1]) @ key.mT).softmax(dim=-1)
 

@@ -94,8 +94,8 @@ class FilmSet:
     def targets(self, device: torch.device = CPU) -> Tensor:
         """What a loss takes: the classes' numbers or, for several findings, the label matrix."""
         if self.is_multilabel:
-            return torch.tensor(self.label_matrix, device=device)
-        return torch.tensor(self.labels, dtype=torch.long, device=device)
+            return to_device(torch.tensor(self.label_matrix), device)
+        return to_device(torch.tensor(self.labels, dtype=torch.long), device)
 
     def positions_of(self, films: "FilmSet") -> np.ndarray:
         positions = self.table.index.get_indexer(films.table.index)

@@ -16,7 +16,9 @@ def remembered(
     memories: Mapping[Model, Memory], inputs: Tensor, run: Callable[[Tensor], Mapping[Model, Tensor]]
 ) -> dict[Model, Tensor]:
     """Each model's outputs. `run` is given only the inputs that are new to one of them."""
-    arrays = inputs.cpu().contiguous().numpy()
+    if not inputs.is_cpu:  # a GPU reads them again sooner than it sends them back to be hashed
+        return dict(run(inputs))
+    arrays = inputs.contiguous().numpy()
     keys = [hashlib.sha1(each.data, usedforsecurity=False).digest() for each in arrays]
     new = [place for place, key in enumerate(keys) if any(key not in each for each in memories.values())]
     for model, outputs in run(inputs[new]).items() if new else ():

@@ -11,8 +11,8 @@ from overread.classifier.classifiers import Candidate, Classifier, classifier_of
 from overread.classifier.config import ModelConfig
 from overread.classifier.loaded import LoadedModel
 from overread.classifier.module import RawOutputs, class_logits
-from overread.devices import Runtime
 from overread.runfolder.jobs import fingerprint
+from overread.runtime import Runtime
 
 
 class FindingLogits(nn.Module):

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from overread.devices import beside, rows_of
 from overread.errors import InputError
 from overread.explain.attribution import Attribution
-from overread.explain.prepare import batch_size_for, prepare
+from overread.explain.prepare import prepare
 from overread.measures.intervals import ratio
 from overread.models.inference import frozen_copy
 from overread.streams import stream
@@ -38,7 +39,7 @@ def infidelity(
         noise = image.new_tensor(
             stream("infidelity", seed, index).normal(0, deviation, (draws, *image.shape))
         )
-        scores = prepared.logits(torch.cat([image[None], image - noise]), batch_size_for(inputs))[:, target]
+        scores = prepared.logits(torch.cat([image[None], image - noise]))[:, target]
         errors.append(
             ((noise * values).flatten(1).sum(dim=1) - (scores[0] - scores[1:])).square().mean().item()
         )
@@ -61,7 +62,7 @@ def max_sensitivity(
     values = attribution.values.flatten(1)
     moves = []
     for draw in range(draws):
-        nudge = inputs.new_tensor(stream("sensitivity", seed, draw).uniform(-radius, radius, inputs.shape))
+        nudge = beside(stream("sensitivity", seed, draw).uniform(-radius, radius, inputs.shape), inputs)
         moves.append((explain(inputs + nudge, attribution.target).values.flatten(1) - values).norm(dim=1))
     sensitivity = ratio(torch.stack(moves).amax(dim=0).numpy(), values.norm(dim=1).numpy())
     return np.where(attribution.empty.numpy(), np.nan, sensitivity)
@@ -72,6 +73,6 @@ def with_shuffled_weights(model: nn.Module) -> nn.Module:
     shuffled = frozen_copy(model)
     for name, weights in shuffled.state_dict().items():
         if weights.ndim > 1:
-            order = torch.from_numpy(stream("shuffle", name).permutation(weights.numel()))
-            weights.copy_(weights.flatten()[order].view(weights.shape))
+            order = stream("shuffle", name).permutation(weights.numel())
+            weights.copy_(rows_of(weights.flatten(), order).view(weights.shape))
     return shuffled

@@ -4,9 +4,11 @@ import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
+from overread.devices import beside
+
 
 def normalised(films: Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:
-    return (films - films.new_tensor(mean).view(-1, 1, 1)) / films.new_tensor(std).view(-1, 1, 1)
+    return (films - beside(mean, films).view(-1, 1, 1)) / beside(std, films).view(-1, 1, 1)
 
 
 class Blueprint(BaseModel):

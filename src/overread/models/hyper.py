@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from overread.devices import beside
 from overread.models.blueprint import Blueprint
 from overread.models.ensembles import log_mean_probability
 
@@ -84,9 +85,8 @@ class HyperBatchEnsemble(nn.Module):
 
     def draw_log_strengths(self, films: int) -> Tensor:
         """Log-uniform λ [members, films, layers], differentiable in the bounds."""
-        return self.log_lower + (self.log_upper - self.log_lower) * torch.rand(MEMBERS, films, LAYERS).to(
-            self.log_lower
-        )
+        draws = beside(torch.rand(MEMBERS, films, LAYERS), self.log_lower)
+        return self.log_lower + (self.log_upper - self.log_lower) * draws
 
     def penalty(self, log_strengths: Tensor) -> Tensor:
         """Σ over layers of λ‖W + Δ∘e(λ)‖², averaged over members and films."""

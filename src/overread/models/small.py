@@ -63,7 +63,7 @@ class GaborConv(nn.Module):
         self.psi = nn.Parameter(math.pi * torch.rand(shape))
 
     def forward(self, images: Tensor) -> Tensor:
-        x = images.new_tensor([[-1, 0, 1]])
+        x = torch.arange(-1, 2, dtype=images.dtype, device=images.device)[None]
         y = x.T
         along = x * self.theta.cos() + y * self.theta.sin()
         envelope = torch.exp(-(x**2 + y**2) / (2 * self.sigma**2))  # rotation keeps x² + y²

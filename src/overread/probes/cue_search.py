@@ -48,19 +48,18 @@ def patches(hosts: Hosts, swapped: np.ndarray) -> list[Cue]:
         moved_more = hosts.rows[np.argmax(np.sign(moves[:, place].sum()) * moves[:, place]), place]
         host, donor, sign = (raiser, lowerer, -1) if moved_more == raiser else (lowerer, raiser, 1)
         corners.append(_best_window(hosts, host, donor, sign))
-    shape = hosts.typical_lungs.shape
-    border = 1 - _windows(shape, [(BORDER, BORDER)], 1 - 2 * BORDER)
+    border = 1 - _windows(hosts, [(BORDER, BORDER)], 1 - 2 * BORDER)
     cues = [_lent(hosts, swapped, "the border of another patient's picture", border)]
     for corner in dict.fromkeys(corners):
         name = f"a patch from the {_position(*corner)} of another patient's picture"
-        cues.append(_lent(hosts, swapped, name, _windows(shape, [corner], WINDOW_SIDES[-1])))
+        cues.append(_lent(hosts, swapped, name, _windows(hosts, [corner], WINDOW_SIDES[-1])))
     return cues
 
 
 def _lent(hosts: Hosts, swapped: np.ndarray, name: str, window: Tensor | float) -> Cue:
     """The cue that pastes a window of the donors' surroundings."""
     places, raisers, lowerers = _donors(hosts, swapped)
-    films, masks = hosts.read(np.r_[lowerers, raisers])
+    films, masks = hosts.films.to_edit(np.r_[lowerers, raisers])
     lungs = masks[: len(places)] | masks[len(places) :]
     lowering, raising = (partial(_pasted, hosts, each, lungs, window) for each in films.split(len(places)))
     return Cue(name, lowering, raising, hosts.pairs.patient_pair[places].tolist())
@@ -78,29 +77,29 @@ def _pasted(
     hosts: Hosts, donors: Tensor, donor_lungs: Tensor, window: Tensor | float, films: Tensor, masks: Tensor
 ) -> Tensor:
     """The films with a window of the donors' surroundings. The donors take turns."""
-    turns = torch.arange(len(films)) % len(donors)
+    turns = torch.arange(len(films), device=films.device) % len(donors)
     outside = 1 - widened(masks | donor_lungs[turns] | hosts.typical_lungs)
     return blend(donors[turns], films, window * outside)
 
 
 def _best_window(hosts: Hosts, host: int, donor: int, sign: int) -> tuple[float, float]:
     """The top and left of the donor's window that moves the host's score furthest, up or down by `sign`."""
-    films, masks = hosts.read(np.array([host, donor]))
+    films, masks = hosts.films.to_edit(np.array([host, donor]))
     top = 0.0
     left = 0.0
     for side in WINDOW_SIDES:
         steps = (0, side / 2, side)
         corners = [(top + down, left + across) for down, across in product(steps, steps)]
-        windows = _windows(masks.shape[1:], corners, side)
+        windows = _windows(hosts, corners, side)
         scores = hosts.score(_pasted(hosts, films[1:], masks[1:], windows, films[:1], masks[:1]))
         top, left = corners[np.argmax(sign * scores)]
     return top, left
 
 
-def _windows(shape: torch.Size, corners: list[tuple[float, float]], side: float) -> Tensor:
+def _windows(hosts: Hosts, corners: list[tuple[float, float]], side: float) -> Tensor:
     """Weights [corners, 1, H, W] of squares with soft edges. Lengths are shares of the film's side."""
-    height, width = shape
-    windows = torch.zeros(len(corners), height, width)
+    height, width = hosts.typical_lungs.shape
+    windows = torch.zeros(len(corners), height, width, device=hosts.films.device)
     for window, (top, left) in zip(windows, corners, strict=True):
         rows = slice(round(top * height), round((top + side) * height))
         columns = slice(round(left * width), round((left + side) * width))
@@ -131,7 +130,7 @@ def _extreme_style(hosts: Hosts, count: int) -> Cue:
         order = np.argsort(wrongness, kind="stable")
         best = order[: min(ORDINARY_FILMS, len(order) // 2)]
         worst = order[-count:]
-        edit = restyling(*hosts.read(rows[best]), *hosts.read(rows[worst]), from_few=True)
+        edit = restyling(*hosts.films.to_fit(rows[best]), *hosts.films.to_fit(rows[worst]), from_few=True)
         edits.append(_ignoring_masks(edit))
         donors += hosts.pairs.patient_pair[worst].tolist()
     return Cue("the tone, shading and texture of some of the films", edits[0], edits[1], donors)
@@ -161,7 +160,7 @@ def objects(hosts: Hosts, painted_out: np.ndarray) -> list[Cue]:
     cues = []
     for side, place in zip(*np.unravel_index(worst, harm.shape), strict=True):
         if harm[side, place] > SLIGHT * abs(hosts.gap):
-            film, mask = hosts.read(hosts.rows[side, [place]])
+            film, mask = hosts.films.to_edit(hosts.rows[side, [place]])
             added = partial(_with_layer, film - without_objects(film, mask))
             unchanged = _ignoring_masks(torch.clone)
             lowering, raising = (unchanged, added) if side else (added, unchanged)

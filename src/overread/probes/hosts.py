@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from overread.probes.swap import Pairs, is_changed
+from overread.edits.causes import Sample
+from overread.probes.swap import Pairs, scores_of_changed
 
 MaskedEdit = Callable[[Tensor, Tensor], Tensor]  # films [N, 1, H, W] and their masks, to films
 TYPICAL_OF = 32  # pairs
@@ -29,13 +30,13 @@ class Hosts:
     """A score is the logit of the higher class less that of the lower.
 
     Attributes:
-        read: Gives some rows' films and masks.
+        films: What the pairs' rows are of.
         score: Gives some films' scores.
         unedited: The scores [2, pairs] of the films p, and of the films q.
     """
 
     pairs: Pairs
-    read: Callable[[np.ndarray], tuple[Tensor, Tensor]]
+    films: Sample
     score: Callable[[Tensor], np.ndarray]
     unedited: np.ndarray
 
@@ -51,7 +52,7 @@ class Hosts:
     @cached_property
     def typical_lungs(self) -> Tensor:
         """[H, W]: where most films have lung. A mask may miss a dense lung, whose disease is no cue."""
-        return self.read(self.rows[:, :TYPICAL_OF].ravel())[1].float().mean(dim=0) > 0.5
+        return self.films.to_edit(self.rows[:, :TYPICAL_OF].ravel())[1].float().mean(dim=0) > 0.5
 
     def apart_from(self, patient_pairs: Collection[int]) -> np.ndarray:
         """The places of the pairs of all other patients."""
@@ -59,12 +60,12 @@ class Hosts:
 
     def under(self, cue: Cue, places: np.ndarray) -> tuple[np.ndarray, Tensor]:
         """The scores [2, places] and the films, with each film pushed towards its partner's class."""
-        higher, lower = (self.read(rows) for rows in self.rows[:, places])
+        higher, lower = (self.films.to_edit(rows) for rows in self.rows[:, places])
         edited = torch.cat([cue.lowering(*higher), cue.raising(*lower)])
-        changed = is_changed(torch.cat([higher[0], lower[0]]), edited)
+        changed, found = scores_of_changed(torch.cat([higher[0], lower[0]]), edited, self.score)
         scores = self.unedited[:, places].flatten()
-        if changed.any():
-            scores[changed.numpy()] = self.score(edited[changed])
+        if found is not None:
+            scores[changed] = found
         return scores.reshape(2, -1), edited.unflatten(0, (2, -1))
 
 

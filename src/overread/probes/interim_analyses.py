@@ -16,7 +16,6 @@ Model = TypeVar("Model", bound=Hashable)
 Logits = dict[str, np.ndarray]  # by probe, [2, pairs so far, classes]: for the films p, and for the films q
 Verdict = Literal["fail", "inconclusive", "pass"]
 FEWEST_TO_FAIL = 10  # patient pairs
-PAIRS_AT_ONCE = 16
 FIRST_ANALYSIS = 24  # pairs, for each two classes
 GROWTH = 8 / 3  # so 24, 64, 171 and 455 pairs, and so on
 FIRST_TAILS = (0.001, 0.004, 0.001)  # and each later analysis takes half of the one before

@@ -11,16 +11,15 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from overread.arrays import chunks
-from overread.edits.causes import CAUSES, IN_TRAINING, Editor, Sample
+from overread.devices import full_precision, to_device
+from overread.edits.causes import CAUSES, IN_TRAINING, Editor, Sample, pairs_at_once
 from overread.errors import InputError
-from overread.explain.prepare import batch_size_for
 from overread.measures.intervals import FEWEST_PATIENTS, TAIL, WORST_FIRST, Estimate
 from overread.models.inference import inference_copy
 from overread.probes.hosts import Hosts
 from overread.probes.interim_analyses import (
     FEWEST_TO_FAIL,
     FIRST_ANALYSIS,
-    PAIRS_AT_ONCE,
     Logits,
     Model,
     Verdict,
@@ -32,12 +31,13 @@ from overread.probes.swap import (
     checked_pairs,
     class_pairs,
     exchanged,
-    is_changed,
     magnitude,
     margins,
+    scores_of_changed,
     shares_by_class_pair,
 )
 from overread.probes.sway import DECIDING, KINDS, NOT_MEASURED, Sway, sway_of
+from overread.runtime import Runtime
 
 SHORTCUT_SHARE = 0.05
 HARMLESS_SHARE = 0.1  # fixed on the development part of bench/planted
@@ -216,7 +216,7 @@ class Trial:
             if len(places):
                 scores = {name: _score(each, classes) for name, each in logits.items()}
                 score = partial(_read_score, read, classes)
-                hosts = Hosts(seen[places], test.read, score, scores[""][:, places])
+                hosts = Hosts(seen[places], test, score, scores[""][:, places])
                 painted_out = scores["objects"][:, places[places < scores["objects"].shape[1]]]
                 by_class_pair.append(sway_of(hosts, classes, scores["outside"][:, places], painted_out, tail))
         worst = {
@@ -236,26 +236,27 @@ class Trial:
         """`read` gives some models' logits on some films."""
         unedited: dict[Model, np.ndarray] = {}
 
+        def logits_of(active: list[Model], films: Tensor) -> np.ndarray:
+            """[films, models, classes]."""
+            found = read(films, active)
+            return np.stack([found[model].numpy() for model in active], axis=1)
+
         def score(probe: str, part: slice, active: list[Model]) -> dict[Model, np.ndarray]:
             pairs = self.pairs[part]
+            at_once = editor.test.pairs_at_once
             if not probe:
                 rows = np.r_[pairs.p, pairs.q]
-                batches = [
-                    read(editor.test.read(rows[some])[0], active)
-                    for some in chunks(len(rows), 2 * PAIRS_AT_ONCE)
-                ]
-                for model in active:
-                    unedited[model] = (
-                        torch.cat([each[model] for each in batches]).unflatten(0, (2, -1)).numpy()
-                    )
-            logits = {model: unedited[model].copy() for model in active}
-            for some in chunks(len(pairs), PAIRS_AT_ONCE) if probe else []:
+                batches = (editor.test.to_edit(rows[some])[0] for some in chunks(len(rows), 2 * at_once))
+                whole = np.concatenate([logits_of(active, films) for films in batches])
+                for place, model in enumerate(active):
+                    unedited[model] = whole[:, place].reshape(2, len(pairs), -1)
+            logits = np.stack([unedited[model] for model in active], axis=2)
+            for some in chunks(len(pairs), at_once) if probe else []:
                 before, after = editor.edited(probe, pairs.p[some], pairs.q[some])
-                changed = is_changed(before, after)
-                if changed.any():
-                    for model, found in read(after[changed], active).items():
-                        logits[model][:, some][changed.view(2, -1).numpy()] = found.numpy()
-            return logits
+                changed, found = scores_of_changed(before, after, partial(logits_of, active))
+                if found is not None:
+                    logits[:, some][changed.reshape(2, -1)] = found
+            return {model: logits[:, :, place] for place, model in enumerate(active)}
 
         def still_open(model: Model, logits: Logits) -> list[str]:
             probes = self.still_open(logits) if logits else editor.probes
@@ -301,11 +302,20 @@ def shortcuts(
         raise InputError(
             "Films must be grey, [N, 1, H, W], and from 0 to 1. Normalise them inside the model."
         )
-    logits_of = _as_logits(model, images[:1])
+    example = images[:1]
+    if isinstance(model, nn.Module):
+        example = example.to(next(model.parameters(), example))
+    runtime = Runtime(example.device)
+    logits_of = _as_logits(model, example, runtime)
     lungs, classes, usable, pairs = checked_pairs(
         images, masks, labels, groups, logits_of(images[:1]).shape[1]
     )
-    editor = Editor(Sample(lambda rows: (images[rows], lungs[rows]), classes, usable))
+
+    def read(rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+        return to_device(images[rows], device), to_device(lungs[rows], device)
+
+    at_once = pairs_at_once(runtime.batch_size(_in_colour(example)))
+    editor = Editor(Sample(read, classes, usable, runtime.device, at_once))
     trial = Trial.planned(classes, pairs, stop_early)
     logits = trial.run(editor, [0], lambda films, _: {0: logits_of(films)})[0]
     sway, _ = trial.sway(editor.test, logits, logits_of)
@@ -313,19 +323,27 @@ def shortcuts(
     return found if found.status == "fail" else trial.found(logits, editor.unmatched, sway)
 
 
+def _in_colour(films: Tensor) -> Tensor:
+    """As the network within a model most likely takes them, which sets the batch size."""
+    return films.expand(-1, 3, -1, -1)
+
+
+@full_precision()
 @torch.no_grad()
-def _as_logits(model: Callable[[Tensor], ArrayLike], example: Tensor) -> Callable[[Tensor], Tensor]:
+def _as_logits(
+    model: Callable[[Tensor], ArrayLike], example: Tensor, runtime: Runtime
+) -> Callable[[Tensor], Tensor]:
     if isinstance(model, nn.Module):
-        example = example.to(next(model.parameters(), example))
         model, _ = inference_copy(model, example)
 
+    @full_precision()
     @torch.no_grad()
     def logits_of(films: Tensor) -> Tensor:
-        batches = [
-            torch.as_tensor(model(each.to(example, copy=True))).cpu()
-            for each in films.split(batch_size_for(example.expand(-1, 3, -1, -1)))
-        ]
-        logits = torch.cat(batches).float().reshape(len(films), -1)
+        def outputs(part: slice) -> Tensor:
+            return torch.as_tensor(model(films[part].to(example, copy=True)))
+
+        batches = list(runtime.in_batches(outputs, len(films), _in_colour(example)))
+        logits = torch.cat(batches).cpu().float().reshape(len(films), -1)
         if not logits.isfinite().all():
             raise InputError("The model's outputs are not finite.")
         return torch.cat([0 * logits, logits], dim=1) if logits.shape[1] == 1 else logits

@@ -1,6 +1,6 @@
 """The lung swap: how much of a model's separation of the classes comes from outside the lungs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations, count, zip_longest
@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from overread.arrays import chunks
+from overread.devices import to_device
 from overread.edits.swap import blend, widened
 from overread.errors import InputError
-from overread.explain.prepare import batch_size_for, prepare
+from overread.explain.prepare import prepare
 from overread.measures.focus import binary
 from overread.measures.intervals import TAIL, UNDEFINED, Estimate, Resampling, ratio
 from overread.streams import stream
@@ -101,9 +102,16 @@ def _in_turn(lists: Iterable[list[tuple[int, int, int]]]) -> list[tuple[int, int
     return [pair for turn in zip_longest(*lists) for pair in turn if pair]
 
 
-def is_changed(before: Tensor, after: Tensor) -> Tensor:
-    """[N]: whether an edit changed each film enough that it must be scored again."""
-    return (after - before).abs().amax(dim=(1, 2, 3)) > UNCHANGED
+def scores_of_changed(
+    before: Tensor, after: Tensor, score: Callable[[Tensor], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Whether an edit changed each film enough to score it again, and those films' scores, if any did."""
+    changed = (after - before).abs().amax(dim=(1, 2, 3)) > UNCHANGED
+    if after.is_cpu:
+        return changed.numpy(), score(after[changed]) if changed.any() else None
+    scores = score(after)  # all of them, as to ask first would wait for the device twice
+    flags = changed.cpu().numpy()
+    return flags, scores[flags]
 
 
 def margins(logits: np.ndarray, labels: np.ndarray, pairs: Pairs) -> np.ndarray:
@@ -195,17 +203,16 @@ def lung_swap(
     """
     prepared = prepare(model, inputs)
     lungs, labels, _, pairs = checked_pairs(
-        inputs, masks, labels, groups, prepared.logits(inputs[:1], 1).shape[1]
+        inputs, masks, labels, groups, prepared.logits(inputs[:1]).shape[1]
     )
 
     scores = []
-    batch = batch_size_for(inputs)
-    for part in map(pairs.__getitem__, chunks(len(pairs), batch)):
+    for part in map(pairs.__getitem__, chunks(len(pairs), prepared.runtime.batch_size(inputs))):
         p = prepared.place(inputs[part.p])
         q = prepared.place(inputs[part.q])
-        union = widened(lungs[part.p] | lungs[part.q])
+        union = widened(to_device(lungs[part.p] | lungs[part.q], prepared.device))
         images = (p, q, blend(p, q, union), blend(q, p, union))
-        scores.append(margins(np.stack([prepared.logits(each, batch) for each in images]), labels, part))
+        scores.append(margins(np.stack([prepared.logits(each) for each in images]), labels, part))
     s = np.concatenate(scores, axis=1)
     if not np.isfinite(s).all():
         raise InputError("The model's outputs are not finite. Check the inputs for NaN.")

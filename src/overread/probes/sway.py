@@ -17,7 +17,6 @@ from overread.probes.hosts import Cue, Hosts, towards_other_class
 from overread.probes.interim_analyses import (
     FEWEST_TO_FAIL,
     FIRST_ANALYSIS,
-    PAIRS_AT_ONCE,
     Verdict,
     interim_analyses,
 )
@@ -142,14 +141,14 @@ def _confirmed(
     example = None
     for stop, spent in tails.items():
         added = fresh[after.shape[1] : stop]
-        for places in (added[part] for part in chunks(len(added), PAIRS_AT_ONCE)):
+        for places in (added[part] for part in chunks(len(added), hosts.films.pairs_at_once)):
             scores, edited = hosts.under(cue, places)
             after = np.c_[after, scores]
             moved = towards_other_class(hosts.unedited[:, places], scores)
             moves[places] = moved.sum(axis=0)
             if moved.max() > furthest:
                 furthest = moved.max()
-                example = edited.flatten(0, 1)[moved.argmax()].clone()
+                example = edited.flatten(0, 1)[int(moved.argmax())].to("cpu", copy=True)
         size = share_of_total(moves[None], gaps[None], hosts.pairs.patient_pair, spent * tail / TAIL)
         if decides:
             status = sway_status(size, len(set(hosts.pairs.patient_pair[fresh[:stop]])))

@@ -33,7 +33,7 @@ class Recipe(Augmentation):
     class_weighting: bool = False
     width: Annotated[int, Field(ge=4)] = 64
     svcca: bool = False
-    bfloat16: bool | None = None  # whether a CPU that has it trains in it, as a GPU does
+    bfloat16: bool | None = None  # whether a CPU that has it trains in it. Unless given, where that is faster
 
     @property
     def fingerprint(self) -> dict[str, object]:

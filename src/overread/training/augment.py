@@ -2,9 +2,11 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from overread.devices import beside
+from overread.edits.framing import warped
+from overread.edits.handling import with_contrast
 from overread.settings.recipe import Augmentation
 from overread.streams import stream
 
@@ -13,8 +15,8 @@ def augment(films: Tensor, keys: list[str], settings: Augmentation) -> Tensor:
     """Flip, rotate, and jitter brightness and contrast of square films [N, 1, S, S] in [0, 1]."""
     if not (settings.flip or settings.rotation or settings.jitter):
         return films
-    draws = films.new_tensor(np.stack([stream("augmentation", key).uniform(-1, 1, 4) for key in keys]))
-    flip, turn, brightness, contrast = draws.T
+    draws = np.stack([stream("augmentation", key).uniform(-1, 1, 4) for key in keys])
+    flip, turn, brightness, contrast = torch.tensor(draws, dtype=films.dtype).T
     mirror = torch.where((flip < 0) & settings.flip, -1.0, 1.0)
     angle = torch.deg2rad(turn * settings.rotation)
     cos = angle.cos()
@@ -22,11 +24,8 @@ def augment(films: Tensor, keys: list[str], settings: Augmentation) -> Tensor:
     zero = torch.zeros_like(angle)
     affine = torch.stack([mirror * cos, -mirror * sin, zero, sin, cos, zero], dim=1).view(-1, 2, 3)
     # Bilinear sampling would blur, and black corners would frame, only the training films.
-    where = "cpu" if films.is_mps else films.device  # MPS cannot be relied on for bicubic sampling
-    grid = F.affine_grid(affine.to(where), list(films.shape), align_corners=False)
-    films = F.grid_sample(films.to(where), grid, "bicubic", "reflection", align_corners=False).to(
-        films.device
+    films = warped(films, affine, "reflection")
+    gain, factor = (
+        beside(1 + settings.jitter * each, films).view(-1, 1, 1, 1) for each in (brightness, contrast)
     )
-    films = (films * (1 + settings.jitter * brightness).view(-1, 1, 1, 1)).clamp(0, 1)
-    mean = films.mean(dim=(1, 2, 3), keepdim=True)
-    return (mean + (films - mean) * (1 + settings.jitter * contrast).view(-1, 1, 1, 1)).clamp(0, 1)
+    return with_contrast((films * gain).clamp(0, 1), factor)

@@ -1,5 +1,6 @@
 """Feature banks: a frozen trunk's output for one view of the films, read by every run above it."""
 
+import math
 from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from overread.arrays import ArrayWriter, chunks, mapped
-from overread.devices import to_device
+from overread.arrays import ArrayWriter, mapped
+from overread.devices import full_precision, to_device
 from overread.errors import InputError
 from overread.files import atomically
 from overread.films.film_set import FilmSet
@@ -42,22 +43,31 @@ class Banks:
             path.unlink()
 
     def _fill(self, films: FilmSet, view: int | None, paths: dict[int, Path]) -> None:
+        def features(part: slice) -> dict[int, np.ndarray]:
+            inputs = self.views.inputs(films[part], view)
+            # The validation films set the threshold, so theirs stay in float32.
+            with full_precision() if view is None else self.views.training_precision():
+                found = self.trunk.features(inputs, paths)
+            halves = {cut: each.half().movedim(1, -1) for cut, each in found.items()}  # channels last
+            largest = torch.stack([each.abs().amax() for each in halves.values()]).amax()
+            if not math.isfinite(largest.item()):
+                raise InputError(
+                    f"{self.views.run.blueprint.arch} has features too large to bank. Use --depth full."
+                )
+            return {cut: each.cpu().numpy() for cut, each in halves.items()}
+
+        runtime = self.views.runtime
+        example = self.trunk.examples[0]
         with ExitStack() as files:
             writers = {
                 cut: files.enter_context(ArrayWriter(files.enter_context(atomically(path)), len(films)))
                 for cut, path in paths.items()
             }
-            for part in track(
-                chunks(len(films), self.views.runtime.batch_size(self.trunk.examples[0])),
-                "Running the frozen trunk",
-            ):
-                for cut, features in self.trunk.features(self.views.inputs(films[part], view), paths).items():
-                    if not features.abs().max() <= torch.finfo(torch.float16).max:
-                        raise InputError(
-                            f"{self.views.run.blueprint.arch} has features too large to bank. Use --depth "
-                            "full."
-                        )
-                    writers[cut].append(features.half().movedim(1, -1).cpu().numpy())  # channels last
+            batches = runtime.in_batches(features, len(films), example)
+            count = math.ceil(len(films) / runtime.batch_size(example))
+            for batch in track(batches, "Running the frozen trunk", count):
+                for cut, values in batch.items():
+                    writers[cut].append(values)
 
     def _read(self, path: Path, films: FilmSet) -> Examples:
         def fetch(rows: np.ndarray) -> Tensor:

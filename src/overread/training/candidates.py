@@ -8,7 +8,6 @@ from torch import nn
 
 from overread.classifier.classifiers import WEIGHTS, Candidate, Classifier, Origin
 from overread.classifier.config import ModelConfig
-from overread.devices import Runtime
 from overread.errors import InputError
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks, MaskSource
@@ -17,6 +16,7 @@ from overread.frozen import count_of
 from overread.models.prior import prior_offsets
 from overread.models.weights import load_model
 from overread.runfolder.jobs import Store
+from overread.runtime import Runtime
 from overread.training.grid import Recipes, Run
 from overread.training.jobs import calibrate, calibrate_findings, correct_prior, join_members, train
 

@@ -21,6 +21,7 @@ from overread.settings.recipe import Recipe
 from overread.settings.spec import Spec
 from overread.training.remedies import NO_REMEDY, Remedy, remedies_named
 from overread.training.start import StartWeights
+from overread.training.suited import gains_from_bfloat16
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,8 @@ def _recipes(
     weights: StartWeights | None,
 ) -> Recipes:
     base = spec.recipe(arch, depth, remedy.name)
+    if base.bfloat16 is None:
+        base = base.model_copy(update={"bfloat16": gains_from_bfloat16(arch)})
     plain = f"{arch}-{f'last{depth}' if isinstance(depth, int) else depth}" if has_stages(arch) else arch
 
     def name(remedy: Remedy) -> str:

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from overread.classifier.classifiers import HISTORY, VALIDATION, WEIGHTS, history_of
 from overread.data.splits import FEWEST_PER_CLASS, SEEN_DIGITS
-from overread.devices import ON_CPU, Runtime
 from overread.errors import InputError
 from overread.files import atomically, flush, remove
 from overread.films.film_set import FilmSet
@@ -26,6 +25,7 @@ from overread.models.weights import load_model, save_model, save_tensors
 from overread.progress import say
 from overread.runfolder.jobs import Task, job, write_json
 from overread.runfolder.results import History
+from overread.runtime import ON_CPU, Runtime
 from overread.training.banks import Banks
 from overread.training.cohorts import Cohort
 from overread.training.grid import Run
@@ -34,7 +34,7 @@ from overread.training.trainer import Trainer, predict
 from overread.training.views import Views
 
 
-@job("train", version=2, together=True)
+@job("train", version=3, together=True)
 def train(
     out: dict[Run, Task],
     films: FilmSet,

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
+from overread.devices import CPU, rows_of
 from overread.models.ensembles import VotingEnsemble, log_mean_probability
 from overread.models.hyper import HyperBatchEnsemble
 
@@ -57,10 +59,11 @@ def member_cross_entropy(member_logits: Tensor, labels: Tensor, weight: Tensor |
 def log_diversity(member_logits: Tensor, labels: Tensor) -> Tensor:
     """logdet(G + 1e-6·I) per film; G is the Gram matrix of members' unit wrong-class probabilities."""
     # With as many members as classes, G is singular but for the jitter, which float32 would lose.
-    logits = member_logits.cpu().double().transpose(0, 1)
-    is_true = F.one_hot(labels.cpu(), logits.shape[-1]).bool()[:, None]
+    where = CPU if member_logits.is_mps else member_logits.device  # which has no float64
+    logits = member_logits.to(where).double().transpose(0, 1)
+    is_true = torch.arange(logits.shape[-1], device=where) == labels.to(where)[:, None, None]
     wrong = F.normalize(logits.masked_fill(is_true, -torch.inf).softmax(dim=-1), dim=-1)
-    gram = wrong @ wrong.mT + ADP_JITTER * torch.eye(len(member_logits))
+    gram = wrong @ wrong.mT + ADP_JITTER * torch.eye(len(member_logits), device=where)
     return torch.logdet(gram).to(member_logits)
 
 
@@ -97,14 +100,14 @@ def wrong_reasons(logits: Tensor, inputs: Tensor, masks: Tensor) -> Tensor:
 
 
 def voting_loss(
-    model: VotingEnsemble, inputs: Tensor, labels: Tensor, owners: Tensor, weight: Tensor | None
+    model: VotingEnsemble, inputs: Tensor, labels: Tensor, owners: np.ndarray, weight: Tensor | None
 ) -> Tensor:
     """Each member's cross-entropy on the films that it owns."""
     loss = inputs.new_zeros((), requires_grad=True)
     for index, member in enumerate(model.members):
-        own = owners == index
-        if own.sum() > 1:  # BatchNorm cannot train on one film
-            loss = loss + F.cross_entropy(member(inputs[own]), labels[own], weight)
+        own = np.flatnonzero(owners == index)
+        if len(own) > 1:  # BatchNorm cannot train on one film
+            loss = loss + F.cross_entropy(member(rows_of(inputs, own)), rows_of(labels, own), weight)
     return loss
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,11 +14,13 @@ from torch import Tensor, nn
 
 from overread.arrays import chunks
 from overread.devices import (
-    ON_CPU,
-    Runtime,
+    CPU,
+    beside,
     full_precision,
+    is_out_of_memory,
     random_state,
     read_ahead,
+    rows_of,
     set_random_state,
     torch_stream,
 )
@@ -25,7 +28,8 @@ from overread.errors import InputError
 from overread.models.backbones import DropoutLinear
 from overread.models.ensembles import AdpEnsemble, VotingEnsemble
 from overread.models.hyper import HyperBatchEnsemble
-from overread.progress import track
+from overread.progress import say, track
+from overread.runtime import ON_CPU, Runtime
 from overread.settings.recipe import Recipe
 from overread.streams import stream
 from overread.training import losses
@@ -82,6 +86,7 @@ class Trainer:
         self.validation_logits = torch.empty(0)
         self.activations: dict[str, Tensor] = {}  # by "epoch/place/layer"
         self.penalty_weight = torch.zeros(())  # λ of Right for the Right Reasons
+        self.spills = False  # whether activations wait for the backward pass in the host's memory
         # Of an unfinished epoch: each step's loss, and where the dropout's stream had got to.
         self.steps: list[Tensor] = []
         self.draws: dict[str, Tensor] = {}
@@ -97,7 +102,7 @@ class Trainer:
             OPTIMISERS[recipe.optimiser](groups, weight_decay=recipe.weight_decay)
         ]
         if bounds:
-            self.optimisers.append(torch.optim.Adam(bounds, BOUNDS_RATE))
+            self.optimisers.append(torch.optim.Adam(bounds, BOUNDS_RATE, fused=True))
 
     @property
     def epochs_done(self) -> int:
@@ -135,8 +140,7 @@ class Trainer:
         batches, weight = self._batches_and_weight(training, epoch)
         steps = self.steps
         left = batches[len(self.steps) :]
-        # On a CPU the fetching would only compete with the training, and MPS aborts under two threads.
-        fetched = read_ahead(training.fetch, left) if device.type == "cuda" else map(training.fetch, left)
+        fetched = read_ahead(training.fetch, left, device)
         self.model.train()
         with torch_stream("dropout", self.seed, epoch, device=device):
             set_random_state(self.draws)
@@ -153,10 +157,7 @@ class Trainer:
                 rate, head["lr"] = learning_rates(recipe, epoch, progress)
                 for group in body:
                     group["lr"] = rate * group["factor"]
-                with self.runtime.training_precision(bool(recipe.bfloat16)):
-                    loss = self._loss(training, rows, inputs, weight, progress)
-                _descend(self.optimisers[0], loss)
-                steps.append(loss.detach())  # reading it now would stall a GPU
+                steps.append(self._step(partial(self._loss, training, rows, inputs, weight, progress)))
                 if isinstance(self.model, HyperBatchEnsemble) and len(steps) % BOUNDS_EVERY == 0:
                     self._move_bounds(self.model, validation)
         self.model.zero_grad()
@@ -166,6 +167,29 @@ class Trainer:
         self.steps = []
         self.draws = {}
         self._validate(validation, weight)
+
+    def _step(self, loss_of: Callable[[], Tensor]) -> Tensor:
+        """One step down the loss, which it does not read, as that would stall a GPU.
+
+        Half a batch would train another model, through BatchNorm. So a GPU that cannot hold a batch's
+        activations keeps them in the host's memory from then on.
+        """
+
+        def step() -> Tensor:
+            with torch.autograd.graph.save_on_cpu(pin_memory=True) if self.spills else nullcontext():
+                with self.runtime.training_precision(bool(self.recipe.bfloat16)):
+                    loss = loss_of()
+                _descend(self.optimisers[0], loss)
+            return loss.detach()
+
+        try:
+            return step()
+        except RuntimeError as error:
+            if self.spills or self.runtime.device == CPU or not is_out_of_memory(error):
+                raise
+        self.spills = True
+        say("A training batch does not fit on the device, so part of it is held by the host. That is slower.")
+        return step()
 
     def state(self) -> dict[str, Tensor]:
         parts = {
@@ -219,7 +243,7 @@ class Trainer:
         order = stream("order", self.order, epoch)
         if training.is_multilabel:
             batches, weights = weighted_batches(epoch, recipe, label_shares(labels, training.strata), order)
-            return batches, training.labels.new_tensor(weights)
+            return batches, beside(weights, training.labels)
         weight = None
         if recipe.class_weighting and not recipe.steps:
             counts = training.labels.bincount()
@@ -228,9 +252,8 @@ class Trainer:
 
     def _move_bounds(self, model: HyperBatchEnsemble, validation: Examples) -> None:
         rows = torch.randperm(len(validation.labels))[: self.recipe.batch_size].numpy()
-        _descend(
-            self.optimisers[1], losses.bounds_loss(model, validation.fetch(rows), validation.labels[rows])
-        )
+        loss = losses.bounds_loss(model, validation.fetch(rows), rows_of(validation.labels, rows))
+        _descend(self.optimisers[1], loss)
         model.clamp_bounds()
 
     def _loss(
@@ -240,12 +263,13 @@ class Trainer:
             fit, penalty = self._fit_and_penalty(training, rows, inputs, weight)
             return fit + self.penalty_weight * penalty
         model = self.model
-        labels = training.labels[rows]
+        labels = rows_of(training.labels, rows)
         if training.is_multilabel:
             assert weight is not None
+            weights = rows_of(weight, rows)
             if training.paired:
-                return losses.paired_multilabel_loss(model(inputs).float(), labels, weight[rows], progress)
-            return losses.multilabel_loss(model(inputs).float(), labels, weight[rows])
+                return losses.paired_multilabel_loss(model(inputs).float(), labels, weights, progress)
+            return losses.multilabel_loss(model(inputs).float(), labels, weights)
         if training.paired:
             return losses.paired_loss(model(inputs).float(), labels, weight, progress)
         if isinstance(model, AdpEnsemble):
@@ -254,21 +278,22 @@ class Trainer:
             return losses.hyper_loss(model, inputs, labels, len(training.labels), weight)
         if isinstance(model, VotingEnsemble):
             owners = stream("voters", self.seed).permutation(len(training.labels)) % len(model.members)
-            return losses.voting_loss(model, inputs, labels, labels.new_tensor(owners[rows]), weight)
+            return losses.voting_loss(model, inputs, labels, owners[rows], weight)
         return F.cross_entropy(model(inputs), labels, weight)
 
     def _fit_and_penalty(
         self, training: Examples, rows: np.ndarray, inputs: Tensor, weight: Tensor | None
     ) -> Tensor:
         assert training.masks
+        labels = rows_of(training.labels, rows)
         with losses.twice_differentiable():
             logits = self.model(inputs.requires_grad_())
         if training.is_multilabel:
             assert weight is not None
-            fit = losses.multilabel_loss(logits.float(), training.labels[rows], weight[rows])
+            fit = losses.multilabel_loss(logits.float(), labels, rows_of(weight, rows))
             logits = torch.stack([-logits, logits], dim=-1) / 2
         else:
-            fit = F.cross_entropy(logits, training.labels[rows], weight)
+            fit = F.cross_entropy(logits, labels, weight)
         return torch.stack([fit, losses.wrong_reasons(logits, inputs, training.masks(rows))])
 
     def _balance_penalty(self, training: Examples, batches: list[np.ndarray], weight: Tensor | None) -> None:
@@ -283,7 +308,7 @@ class Trainer:
         with watching(self.model, len(validation.labels), self.recipe.svcca) as layers:
             logits = predict(self.model, validation, self.recipe.batch_size)
         if validation.is_multilabel:
-            weights = logits.new_tensor(len(logits) * label_shares(validation.labels.cpu().numpy()))
+            weights = beside(len(logits) * label_shares(validation.labels.cpu().numpy()), logits)
             loss = losses.multilabel_loss(logits, validation.labels, weights).item()
         else:
             loss = F.cross_entropy(logits, validation.labels, weight).item()

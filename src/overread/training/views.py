@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from overread.devices import Runtime
+from overread.devices import to_device
 from overread.edits.swap import widened
 from overread.films.film_set import FilmSet
 from overread.films.masks import Masks
+from overread.runtime import Runtime
 from overread.streams import stream, stream_seed
 from overread.training.augment import augment
 from overread.training.grid import Run
@@ -30,6 +31,9 @@ class Views:
     @property
     def device(self) -> torch.device:
         return self.runtime.device
+
+    def training_precision(self) -> torch.autocast:
+        return self.runtime.training_precision(bool(self.run.recipe.bfloat16))
 
     def inputs(self, films: FilmSet, view: int | None) -> Tensor:
         images = films.images(self.device)
@@ -62,7 +66,7 @@ class Views:
     def lungs(self, films: FilmSet) -> Tensor:
         """The lungs or, where their mask is unusable, the whole film."""
         assert self.masks
-        masks = torch.from_numpy(self.masks.usable(films)).to(self.device)
+        masks = to_device(self.masks.usable(films), self.device)
         return masks | ~masks.any(dim=(1, 2), keepdim=True)
 
     def _twice(self, films: FilmSet, view: int) -> Tensor:

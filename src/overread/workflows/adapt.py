@@ -14,7 +14,6 @@ from overread.classifier.config import PartialConfig
 from overread.classifier.loaded import LoadedModel, LoadOptions
 from overread.classifier.loaders.table import load_path
 from overread.data.splits import SEEN_DIGITS
-from overread.devices import Runtime
 from overread.errors import InputError
 from overread.films.decoding import decoded, is_decoded
 from overread.films.film_set import FilmSet
@@ -22,6 +21,7 @@ from overread.models.weights import is_study_weights, load_model, save_model, sa
 from overread.runfolder.adaptation import Adaptation
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.weights import publish_weights
+from overread.runtime import Runtime
 from overread.settings.spec import Spec, load_spec, merge
 from overread.workflows.steps.sources import Sources
 

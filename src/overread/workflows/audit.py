@@ -18,7 +18,6 @@ from overread.confirmation.trial import TrialFilms, TrialRunner, require_plausib
 from overread.data.classes import number_classes, require_true_classes
 from overread.data.framing import Framing
 from overread.data.own_framing import Transform
-from overread.devices import Runtime
 from overread.errors import InputError, NotFiniteError
 from overread.evidence.exam import Exam
 from overread.films.splitting import Films, were_seen
@@ -27,6 +26,7 @@ from overread.models.weights import Provenance
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.jobs import fingerprint
 from overread.runfolder.results import StudyResults
+from overread.runtime import Runtime
 from overread.settings.spec import Spec
 from overread.workflows.steps.each_finding import Plans, announce_findings, examine_findings, planned
 from overread.workflows.steps.examine import examine

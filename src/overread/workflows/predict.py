@@ -29,7 +29,7 @@ from overread.classifier.names import Model
 from overread.classifier.user import load_options, user_config
 from overread.data.framing import Framing, in_8_bits
 from overread.data.own_framing import Transform
-from overread.devices import Runtime
+from overread.devices import to_device
 from overread.evidence.batch_runner import BatchRunner
 from overread.evidence.explainers import Explainer, GradCam, Occlusion, Subject, refusal_of
 from overread.imaging.images import read_as_stored
@@ -39,6 +39,7 @@ from overread.models.packed import pack_convolutions
 from overread.progress import track
 from overread.runfolder.folder import RunFolder
 from overread.runfolder.predictions import Map
+from overread.runtime import Runtime
 from overread.settings.spec import Spec, load_spec, merge
 from overread.workflows.steps.new_films import screened_batches
 
@@ -112,10 +113,10 @@ class Scorer:
         sample: list[np.ndarray] = []
         stride = max(1, len(paths) // PROFILED)
         scored = 0
-        for batch in screened_batches(paths, self.framing, self.screening):
+        for batch in screened_batches(paths, self.framing, self.screening, self.model.device):
             problems += batch.problems
             if len(batch.pixels):
-                images = torch.from_numpy(batch.pixels)[:, None] / 255
+                images = to_device(batch.pixels, self.model.device)[:, None] / 255
                 logits.append(self.runner.logits(images)[self.model].numpy())
                 sample += list(batch.pixels[-scored % stride :: stride].copy())
                 scored += len(images)
@@ -146,7 +147,7 @@ class Scorer:
         @cache
         def explainer(place: int) -> tuple[Explainer, Subject]:
             network = ClassLogits(self.loaded, self.outputs[place].config).to(self.model.device)
-            subject = Subject(network, config, references)
+            subject = Subject(network, config, references, self.model.runtime)
             return Occlusion() if refusal_of(GradCam(), subject) else GradCam(), subject
 
         for row in track(list(chosen), "Explaining"):

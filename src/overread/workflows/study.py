@@ -7,7 +7,6 @@ import torch
 
 from overread.classifier.classifiers import WEIGHTS, Candidate
 from overread.compute.cluster import Cluster
-from overread.devices import Runtime
 from overread.errors import InputError
 from overread.evidence.exam import Exam
 from overread.films.film_set import FilmSet
@@ -20,6 +19,7 @@ from overread.runfolder.folder import RunFolder
 from overread.runfolder.results import Overview, StudyResults
 from overread.runfolder.sources import Balance
 from overread.runfolder.weights import publish_weights
+from overread.runtime import Runtime
 from overread.settings.model import ModelSettings
 from overread.settings.spec import Spec
 from overread.training.candidates import trained_candidates

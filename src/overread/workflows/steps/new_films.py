@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from overread.arrays import chunks
 from overread.data.framing import Framing, in_8_bits
+from overread.devices import read_ahead
 from overread.films.pixels import MAX_THREADS
 from overread.imaging.grey import UnreadableError, is_nearly_flat
 from overread.imaging.headers import why_not_scored
@@ -32,13 +34,20 @@ class Batch:
     pixels: np.ndarray  # of those that can, as the model takes them
 
 
-def screened_batches(paths: Sequence[Path], framing: Framing, settings: SourceSettings) -> Iterator[Batch]:
+def screened_batches(
+    paths: Sequence[Path], framing: Framing, settings: SourceSettings, device: torch.device
+) -> Iterator[Batch]:
+    """`device` is the one that scores them, and the next batch is read meanwhile if it is a GPU."""
     read = partial(_read, framing=framing, views=settings.views)
+    parts = chunks(len(paths), FILMS_AT_ONCE)
     with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-        for part in track(chunks(len(paths), FILMS_AT_ONCE), "Scoring films"):
+
+        def decode(part: slice) -> list[Film]:
             # To start a thread takes about as long as to read a small film.
-            films = pool.map(read, paths[part]) if len(paths) > 1 else map(read, paths)
-            yield _screened(list(films), settings)
+            return list(pool.map(read, paths[part]) if len(paths) > 1 else map(read, paths))
+
+        for films in track(read_ahead(decode, parts, device), "Scoring films", len(parts)):
+            yield _screened(films, settings)
 
 
 def _read(path: Path, framing: Framing, views: str) -> Film:

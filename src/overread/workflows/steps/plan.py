@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from overread.checks.table import CHECKS
 from overread.compute.cluster import Cluster
 from overread.compute.cost import decoding_seconds, estimate_cost, finishing_seconds
-from overread.devices import ON_CPU
 from overread.evidence.appearance import describe
 from overread.evidence.exam import Exam
 from overread.films.description import announce_reading
@@ -15,6 +14,7 @@ from overread.pooling.held_out import Fold
 from overread.progress import say
 from overread.runfolder.jobs import Task
 from overread.runfolder.sources import Balance
+from overread.runtime import ON_CPU
 from overread.workflows.steps.inputs import Inputs
 
 NOTABLE = 0.15  # of the estimate

@@ -39,7 +39,7 @@ def _are_scored(runners: list[BatchRunner], films: FilmSet) -> np.ndarray:
     finite = np.ones(len(films), bool)
     for runner in runners:
         for part in track(chunks(len(films), runner.batch_size), "Looking for films with no score"):
-            (logits,) = runner.logits(films[part].images()).values()
+            (logits,) = runner.logits(films[part].images(runner.device)).values()
             finite[part] &= logits.isfinite().all(dim=1).numpy()
     return finite
 
