@@ -1,9 +1,10 @@
 """A second device that computes on the CPU but, like a GPU, refuses NumPy and the CPU's tensors.
 
 torch allows one such device to a process, for good. So `python stand_in_device.py ARGUMENTS` is the
-overread command with every model on it. Fake and meta tensors would not do, as an audit goes by what it finds.
+overread command with every model on it.
 
-It counts what would cost a GPU time, by job, and writes the counts to the file that TRAFFIC names.
+Fake and meta tensors hold no values, and an audit decides what to do next by the values that it finds.
+This one counts what would cost a GPU time, by job, and writes the counts to the file that TRAFFIC names.
 """
 
 import atexit

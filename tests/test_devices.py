@@ -22,7 +22,6 @@ from overread.devices import read_ahead
 from overread.settings.recipe import Recipe
 from overread.training.trainer import Examples, Trainer
 
-
 HERE = Path(__file__).parent
 DEVICES = ["standin", pytest.param("cuda", marks=pytest.mark.cuda)]
 

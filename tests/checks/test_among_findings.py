@@ -1,6 +1,7 @@
 """Other labels as suspects, and the chance of a false failure among many findings."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,7 @@ def judged(labels, score):
     table = table[["group"]].join(other_labels(table, "Pneumothorax"))
     truth = labels[["Pneumothorax"]].to_numpy(float)
     scores = Scores(np.asarray(score, float)[:, None], truth, table, ("No Pneumothorax", "Pneumothorax"))
+    scores = replace(scores, threshold=Threshold(1, "user"))
     finding = other_findings.judge(other_findings.measure([scores], OperatingSettings()), Caveats(400))
     return finding.status, finding.cause
 
@@ -58,6 +60,32 @@ def test_an_output_that_reads_a_companion_or_any_disease_is_named_for_it():
     any_disease = labels.drop(columns="Drain").any(axis=1)
     assert judged(labels, 3 * any_disease + noise) == ("fail", "any disease")
     assert judged(labels, noise)[0] == "inconclusive"  # which is for the check of its AUC to name
+
+
+@pytest.mark.parametrize(
+    ("threshold", "status"), [(1.1, "fail"), (-0.5, "inconclusive"), (2.0, "inconclusive"), (2.5, "pass")]
+)
+def test_an_output_that_ranks_well_is_still_judged_by_the_otherwise_sick_that_it_flags(
+    tmp_path, threshold, status
+):
+    labels, _, noise = chests()
+    sick = labels["Effusion"] | labels["Mass"]
+    score = np.select([labels["Pneumothorax"], sick], [3, 2], -0.5) + noise
+    table = labels.astype(int).assign(film=np.arange(FILMS), patient=np.arange(FILMS))
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    table[["film"]].assign(Pneumothorax=score).to_csv(tmp_path / "scores.csv", index=False)
+    ov.audit(
+        tmp_path / "scores.csv",
+        data=tmp_path / "labels.csv",
+        out=tmp_path / "run",
+        finding="Pneumothorax",
+        threshold=threshold,
+    )
+    (found,) = RunFolder(tmp_path / "run").read_results().candidates
+    assert found.other_findings.against_sick.low > 0.7
+    counted = (score >= threshold)[sick & ~labels["Pneumothorax"]].mean()
+    assert found.other_findings.sick_flagged.value == pytest.approx(counted)
+    assert found.findings["other_findings"].status == status
 
 
 def test_a_label_that_few_patients_hold_is_counted_as_sickness_but_never_named():

@@ -14,6 +14,7 @@ from overread.evidence.performance import share_over_seeds
 from overread.evidence.scores import Scores
 from overread.measures.delong import auc
 from overread.measures.intervals import TAIL, UNDEFINED, Estimate
+from overread.measures.rates import rate
 from overread.runfolder.summaries import OtherFinding, OtherFindings
 from overread.sheets import key_of
 
@@ -38,7 +39,7 @@ def other_labels(table: pd.DataFrame, finding: str) -> pd.DataFrame:
 
 def other_findings_of(seeds: Sequence[Scores]) -> OtherFindings | None:
     first = seeds[0]
-    if SICK not in first.table or not first.is_binary or first.kind == "calls":
+    if SICK not in first.table or not first.is_binary:
         return None
     has_it = first.targets == 1
     healthy, sick = (~has_it & (first.table[SICK].to_numpy() == code) for code in (0, 1))
@@ -56,6 +57,7 @@ def other_findings_of(seeds: Sequence[Scores]) -> OtherFindings | None:
                 patients=_patients(first, instead),
                 raises=_auc(seeds, instead, healthy & lacks_other),
                 against=_auc(seeds, has_it & lacks_other, instead, TAIL / len(names)),
+                flagged=_flagged(seeds, instead),
             )
         )
     return OtherFindings(
@@ -65,6 +67,8 @@ def other_findings_of(seeds: Sequence[Scores]) -> OtherFindings | None:
         against_sick=_auc(seeds, has_it, sick),
         sickness_raises=_auc(seeds, sick, healthy),
         others=others,
+        healthy_flagged=_flagged(seeds, healthy),
+        sick_flagged=_flagged(seeds, sick),
     )
 
 
@@ -72,10 +76,17 @@ def _patients(scores: Scores, among: np.ndarray) -> int:
     return int(np.count_nonzero(np.bincount(scores.patients[among])))
 
 
+def _flagged(seeds: Sequence[Scores], among: np.ndarray) -> Estimate:
+    first = seeds[0]
+    if not first.has_calls or _patients(first, among) < FEWEST_PER_CLASS:
+        return UNDEFINED
+    return share_over_seeds(rate(each.held_out_calls[among] == 1, first.patients[among]) for each in seeds)
+
+
 def _auc(seeds: Sequence[Scores], higher: np.ndarray, lower: np.ndarray, tail: float = TAIL) -> Estimate:
     """The chance that a film of the first kind outscores one of the second."""
     first = seeds[0]
-    if min(_patients(first, higher), _patients(first, lower)) < FEWEST_PER_CLASS:
+    if first.kind == "calls" or min(_patients(first, higher), _patients(first, lower)) < FEWEST_PER_CLASS:
         return UNDEFINED
     among = np.flatnonzero(higher | lower)
     return share_over_seeds(

@@ -10,7 +10,7 @@ from overread.runfolder.results import CandidateResults, Overview, Results, Stud
 UNDEFINED = "n/a"
 FAULTS = {
     "shortcut": "it relies on a shortcut",
-    "other_findings": "it fires on {cause} as much as on its own finding",
+    "other_findings": "it fires on {cause}, and not only on its own finding",
     "discrimination": "it tells the classes apart too poorly",
     "external": "it does not hold up on the external films",
     "target": "it misses its target sensitivity",

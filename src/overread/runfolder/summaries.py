@@ -131,6 +131,7 @@ class OtherFinding(Record):
     patients: int  # who have it, and not the finding that is scored
     raises: Estimate  # the AUC of their films against the healthy
     against: Estimate  # that of the films with the scored finding and not this one, against theirs
+    flagged: Estimate = UNDEFINED  # the share of their films that is called positive
 
 
 class OtherFindings(Record):
@@ -142,6 +143,9 @@ class OtherFindings(Record):
     against_sick: Estimate
     sickness_raises: Estimate  # the AUC of the sick against the healthy
     others: list[OtherFinding]
+    # The shares of their films that are called positive, if there is a threshold.
+    healthy_flagged: Estimate = UNDEFINED
+    sick_flagged: Estimate = UNDEFINED
 
 
 class Lead(Record):

@@ -12,7 +12,7 @@ UNFIT = {
     "requirements": "Ruled out for missing your requirements",
     "subgroups": "Ruled out for leaving a group of patients behind",
     "suspects": "Ruled out for a score that follows a suspect, such as the view",
-    "other_findings": "Ruled out for a score that other findings raise as much",
+    "other_findings": "Ruled out for a score that other findings raise too far",
     "handling": "Ruled out for calls that small changes to a film change",
     "external": "Ruled out on the external films",
 }
