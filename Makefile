@@ -17,7 +17,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	$(BIN)/python bench/run.py $(ONLY)
+	CUDA_VISIBLE_DEVICES= $(BIN)/python bench/run.py $(ONLY)
+	if $(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; \
+	then $(BIN)/python bench/run.py $(ONLY); else echo "There is no GPU, so its rows are left out."; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,7 @@ import plain_training
 import timm
 import torch
 from sklearn.linear_model import LogisticRegression
-from timing import BATCHES, process, scratch, show
+from timing import BATCHES, ON_GPU, process, scratch, show
 
 from overread.data.phantoms import write_phantoms
 from overread.settings.spec import load_spec
@@ -82,7 +82,8 @@ def audit(kinds=("with a shortcut", "clean")):
             task = f"`audit` of a ResNet-50, {kind}"
             beside = f"a loop over its {TEST_FILMS} films"
             show(f"{task}, to its verdict", "", lines[verdict], beside, loop, None if kind == "clean" else 1)
-            show(task, "", lines[""], beside, loop, 1 / 5 if kind == "clean" else 1 / 2.75)
+            on_cpu = 1 / 5 if kind == "clean" else 1 / 2.75
+            show(task, "", lines[""], beside, loop, 1 / 2 if ON_GPU else on_cpu)
             show_estimate(task, lines, kind == "clean")
 
 

@@ -8,7 +8,7 @@ import timm
 import torch
 import torch.nn.functional as F
 from captum.attr import GradientShap, IntegratedGradients, LayerGradCam
-from timing import BATCHES, in_batches, race, seconds, show
+from timing import BATCHES, DEVICE, ON_GPU, in_batches, race, seconds, show
 
 import overread as ov
 
@@ -23,16 +23,16 @@ FAMILIES = {
 def network(family):
     """Untrained weights would give denormal numbers, or dead layers, and so other times."""
     torch.manual_seed(0)
-    return timm.create_model(FAMILIES[family], pretrained=True, num_classes=2).eval()
+    return timm.create_model(FAMILIES[family], pretrained=True, num_classes=2).eval().to(DEVICE)
 
 
 def images(count):
-    return torch.randn(count, 3, 224, 224)
+    return torch.randn(count, 3, 224, 224, device=DEVICE)
 
 
 def grad_cam():
     for family in FAMILIES:
-        _grad_cam(family, network(family), images(48))
+        _grad_cam(family, network(family), images(3 * BATCHES[-1]))
 
 
 def _grad_cam(family, model, inputs):
@@ -119,14 +119,14 @@ def edited_for_shap(model):
 def deep_shap():
     """A reproduction explains 20 films at once, however many it has. The kernel is compiled beforehand."""
     for family, goal in (("ResNet-50", 6), ("DenseNet-121", 5)):
-        _deep_shap(family, network(family), goal)
+        _deep_shap(family, network(family), 10 if ON_GPU else goal)
 
 
 def _deep_shap(family, model, goal):
     inputs = images(20)
-    background = images(16)
+    background = images(BATCHES[-1])
     ov.deep_shap(model, inputs[:1], background[:2], fused=True)
-    ours = seconds(lambda: ov.deep_shap(model, inputs, background, fused=True)) / (20 * 16)
+    ours = seconds(lambda: ov.deep_shap(model, inputs, background, fused=True)) / (20 * len(background))
 
     def peer(count):
         explainer = shap.DeepExplainer(edited_for_shap(model), background[:count])
@@ -135,7 +135,9 @@ def _deep_shap(family, model, goal):
             / count
         )
 
-    show(f"`ov.deep_shap`, {family}", "image and background", ours, "shap", min(map(peer, (2, 4, 8))), goal)
+    peer(2)  # which starts a GPU's kernels
+    theirs = min(map(peer, BATCHES[:3]))
+    show(f"`ov.deep_shap`, {family}", "image and background", ours, "shap", theirs, goal)
 
 
 def path_gradients():
@@ -146,7 +148,7 @@ def path_gradients():
 def _path_gradients(family, model):
     inputs = images(1)
     background = images(4)
-    steps = 48
+    steps = 3 * BATCHES[-1]
     peer = functools.partial(IntegratedGradients(model).attribute, inputs, 0, 1, n_steps=steps)
     peers = [functools.partial(peer, internal_batch_size=size) for size in BATCHES]
     ours = functools.partial(ov.integrated_gradients, model, inputs, 0, 1, steps=steps)

@@ -1,5 +1,6 @@
 """What a user would write to score a folder: plain_loop.py WEIGHTS ARCH SIDE FOLDER BATCH."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -38,11 +39,21 @@ def read(path):
 
 @torch.no_grad()
 def score(model, paths, side, batch_size):
-    return torch.cat([model(batch).softmax(dim=1) for batch in DataLoader(Films(paths, side), batch_size)])
+    device = next(model.parameters()).device
+    batches = loader(Films(paths, side), batch_size, device)
+    return torch.cat([model(batch.to(device, non_blocking=True)).softmax(dim=1) for batch in batches]).cpu()
+
+
+def loader(films, batch_size, device, **options):
+    """Workers feed a GPU. On a CPU they would only take its cores."""
+    if device.type == "cuda":
+        options |= {"num_workers": min(8, os.cpu_count()), "pin_memory": True}
+    return DataLoader(films, batch_size, **options)
 
 
 if __name__ == "__main__":
     weights, arch, side, folder, batch_size = sys.argv[1:]
     network = timm.create_model(arch, num_classes=2).eval()
     network.load_state_dict(torch.load(weights))
+    network.to("cuda" if torch.cuda.is_available() else "cpu")
     print(len(score(network, sorted(Path(folder).rglob("*.*")), int(side), int(batch_size))))

@@ -1,6 +1,7 @@
 """Speed as a ratio to a peer, side by side in one process. Run it on a quiet machine.
 
-python bench/run.py [NAME...], with names from BENCHMARKS
+python bench/run.py [NAME...], with names from BENCHMARKS. Where there is a GPU, those of ON_A_GPU run on it.
+To time the CPU of such a machine, set CUDA_VISIBLE_DEVICES to nothing, as `make bench` does first.
 """
 
 import sys
@@ -14,7 +15,7 @@ import predictions
 import separability
 import tables
 import training
-from timing import HEADER
+from timing import HEADER, ON_GPU
 
 BENCHMARKS = {
     "audit": commands.audit,
@@ -33,10 +34,14 @@ BENCHMARKS = {
     "tables": tables.run,
     "acceptance": acceptance.run,
     "memory": memory.run,
-    "training": training.run,  # last, as it changes the allocator
+    # Last, as they change the allocator.
+    "full_training": training.whole,
+    "training": training.above_a_trunk,
 }
+ON_A_GPU = ("audit", "deep_shap", "grad_cam", "path_gradients", "full_training")
 
 if __name__ == "__main__":
     print(HEADER)
     for name in sys.argv[1:] or BENCHMARKS:
-        BENCHMARKS[name]()
+        if name in ON_A_GPU or not ON_GPU:
+            BENCHMARKS[name]()

@@ -7,7 +7,11 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-BATCHES = (2, 4, 8, 16)  # a peer is given the fastest
+import torch
+
+ON_GPU = torch.cuda.is_available()
+DEVICE = "cuda" if ON_GPU else "cpu"
+BATCHES = (16, 32, 64, 128) if ON_GPU else (2, 4, 8, 16)  # a peer is given the fastest
 HEADER = "| Task | Ours | Beside | Theirs | Theirs ÷ ours | Goal |\n|---|---|---|---|---|---|"
 
 
@@ -23,6 +27,8 @@ def seconds(work, repeats=1):
     for _ in range(repeats):
         start = time.perf_counter()
         work()
+        if ON_GPU:
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return min(times)
 
@@ -65,6 +71,7 @@ def show(task, unit, ours, peer_name, peer, goal=None, at_most=None):
         f"{each:.1f} s" if each >= 1 else f"{1000 * each:.3g} ms" for each in (ours, peer)
     )
     task = f"{task}, per {unit}" if unit else task
+    task = f"On the GPU: {task}" if ON_GPU else task
     print(
         f"| {task} | {ours_shown} | {peer_name} | {theirs_shown} | {peer / ours:.2f} | {verdict} |",
         flush=True,

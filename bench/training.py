@@ -1,11 +1,13 @@
-"""Five seeds each of frozen and partial ResNet-50, with fresh views, against a plain PyTorch loop."""
+"""Tuning ResNet-50 as the depth paper does, against a plain PyTorch loop."""
 
 import copy
 
+import plain_loop
 import timm
 import torch
 import torch.nn.functional as F
-from timing import scratch, seconds, show
+from timing import DEVICE, ON_GPU, scratch, seconds, show
+from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from overread.cli.allocator import keep_freed_memory
@@ -43,7 +45,8 @@ def plain_run(model, depth, films, labels, validation, validation_labels):
     return losses
 
 
-def run():
+def above_a_trunk():
+    """Five seeds each of frozen and partial, with fresh views."""
     with scratch() as root:
         write_phantoms(root / "films", root / "masks", {"train": FILMS, "val": 40, "test": 10}, 224)
         flags = {"depth": "frozen,partial", "seeds": SEEDS, "training": {"epochs": EPOCHS}, "device": "cpu"}
@@ -68,3 +71,36 @@ def run():
         ours = seconds(lambda: [run_call(call) for calls in training for call in calls])
     passes = len(plan.exam.models) * EPOCHS * FILMS
     show("Training", "film, epoch and run", ours / passes, "a plain loop", theirs / passes, 3.5)
+
+
+def plain_epochs(folder):
+    model = timm.create_model("resnet50.tv_in1k", pretrained=True, num_classes=2, drop_rate=0.5).to(DEVICE)
+    steps = [v2.RandomHorizontalFlip(), v2.RandomRotation(10), v2.ColorJitter(0.1, 0.1), v2.ToImage()]
+    steps += [
+        v2.ToDtype(torch.float32, scale=True),
+        v2.Normalize(*map(model.pretrained_cfg.get, ("mean", "std"))),
+    ]
+    batches = plain_loop.loader(
+        ImageFolder(folder, v2.Compose(steps)), 32, torch.device(DEVICE), shuffle=True
+    )
+    optimiser = torch.optim.Adam(model.parameters(), 1e-5, weight_decay=1e-4)
+    for _ in range(EPOCHS):
+        for inputs, labels in batches:
+            optimiser.zero_grad()
+            F.cross_entropy(model(inputs.to(DEVICE, non_blocking=True)), labels.to(DEVICE)).backward()
+            optimiser.step()
+
+
+def whole():
+    """One seed of every layer. Ours also validates, and writes its checkpoints and weights."""
+    films = 4096 if ON_GPU else 96
+    with scratch() as root:
+        write_phantoms(root / "films", root / "masks", {"train": films, "val": 40, "test": 10}, 224)
+        flags = {"depth": "full", "seeds": 1, "training": {"full": {"epochs": EPOCHS}}}
+        flags |= {"data": {"validation_films": VALIDATION_FILMS}, "explain": {"methods": []}}
+        plan = plan_study(load_spec("paper", flags=flags), Sources(root / "films"), RunFolder(root / "run"))
+        theirs = seconds(lambda: plain_epochs(root / "films/train"))
+        keep_freed_memory()
+        ours = seconds(plan.exam.models[0].task.ensure)
+    passes = EPOCHS * films
+    show("Training every layer", "film", ours / passes, "a loop with a DataLoader", theirs / passes, 2)

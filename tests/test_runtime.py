@@ -47,6 +47,7 @@ def test_a_batch_that_does_not_fit_is_halved_and_stays_so():
         return list(range(11))[part]
 
     cramped = Runtime()
+    cramped.values_per_batch = 8 * FILM.numel()
     assert list(cramped.in_batches(work, 11, FILM)) == [[0, 1], [2, 3], [4, 5], [6, 7], [8, 9], [10]]
     assert cramped.batch_size(FILM) == 2
 

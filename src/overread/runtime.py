@@ -37,7 +37,8 @@ class Runtime:
     def values_per_batch(self) -> int:
         """Decided at first use, which on a cluster is on the worker that has the card."""
         if self.device.type != "cuda":
-            return VALUES_ON_CPU
+            # On one thread, torch keeps 1×1 convolutions of under 16 films from oneDNN, at half the speed.
+            return VALUES_ON_CPU * (2 if torch.get_num_threads() == 1 else 1)
         free, _ = torch.cuda.mem_get_info(self.device)
         reusable = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return (free + reusable) // BYTES_PER_VALUE

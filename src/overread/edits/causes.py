@@ -18,6 +18,7 @@ from overread.edits.swap import blend, widened
 FITS = {"acquisition": restyling, "framing": reframing}
 CAUSES = ("outside", *FITS, "objects")
 IN_TRAINING = " in training"  # after a cause, for the edit that is fitted on the training films
+Fitted = dict[tuple[str, int, int], Edit]  # by probe, and the classes that it redraws from and to
 MOST_FITTED = 300
 FEWEST_FITTED = 5  # patients of a class
 UNMATCHED_AUC = 0.8
@@ -51,13 +52,14 @@ class Sample:
 class Editor:
     """Redraws each film of a pair as its partner's class tends to be drawn."""
 
-    def __init__(self, test: Sample, training: Sample | None = None) -> None:
+    def __init__(self, test: Sample, training: Sample | None = None, fitted: Fitted | None = None) -> None:
+        """`fitted` holds the edits that another editor of the same films has fitted, and gains this one's."""
         self.test = test
         self.samples = dict.fromkeys(FITS, test)
         if training:
             self.samples |= {cause + IN_TRAINING: training for cause in FITS}
         self.probes = ["outside", *self.samples, "objects"]
-        self._edits: dict[tuple[str, int, int], Edit] = {}
+        self._edits: Fitted = {} if fitted is None else fitted
 
     def edited(self, probe: str, p: np.ndarray, q: np.ndarray) -> tuple[Tensor, Tensor]:
         """The films p and then the films q, before and after."""

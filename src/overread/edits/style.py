@@ -139,7 +139,7 @@ def _fit_shading(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor, do
     basis, triangle = torch.linalg.qr((fields * source.mean(dim=0).flatten() * common).T)
     change = sure_difference(source.flatten(1) @ basis, target.flatten(1) @ basis, doubt)
     gain = 1 + (torch.linalg.pinv(triangle) @ change) @ fields
-    return lambda films: films * beside(gain, films).view(source.shape[2:]).clamp(0.25, 4)
+    return lambda films: films * beside(gain, films).view(films.shape[2:]).clamp(0.25, 4)
 
 
 def _fit_compression(source: Tensor, own: Tensor, target: Tensor, theirs: Tensor) -> Edit:

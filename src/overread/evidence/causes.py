@@ -1,6 +1,6 @@
 """Logits on the edits behind each cause of a shortcut, for as many pairs as each classifier needs."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from overread.classifier.classifiers import Classifier
 from overread.devices import to_device
-from overread.edits.causes import Editor, Sample, pairs_at_once
+from overread.edits.causes import Editor, Fitted, Sample, pairs_at_once
 from overread.evidence.batch_runner import BatchRunner
 from overread.evidence.probes import pairs_of
 from overread.films.masks import Masks
@@ -18,7 +18,7 @@ from overread.probes.shortcuts import Trial
 from overread.probes.swap import margins, one_per_patient
 from overread.probes.sway import NOT_MEASURED, Sway
 from overread.progress import say
-from overread.runfolder.jobs import Task, job, write_json
+from overread.runfolder.jobs import Task, fingerprint, job, write_json
 
 SWAYS = TypeAdapter(dict[str, Sway])
 
@@ -37,6 +37,12 @@ def _sample(masks: Masks, runner: BatchRunner) -> Sample:
         return chosen.images(device), to_device(masks.of(chosen), device)
 
     return Sample(read, films.labels, usable, runner.device, pairs_at_once(runner.batch_size))
+
+
+@lru_cache(maxsize=1)
+def _fitted_on(films: str) -> Fitted:
+    """By the fingerprint of the films. Each model that shares no trunk has a call of its own."""
+    return {}
 
 
 def _logits_of(runner: BatchRunner, model: Classifier, films: Tensor) -> Tensor:
@@ -70,7 +76,8 @@ def probe_causes(
     """
     trial = trial_of(masks, count, stop_early)
     runner = BatchRunner(list(out))
-    editor = Editor(_sample(masks, runner), _sample(training, runner) if training else None)
+    fitted = _fitted_on(fingerprint([masks, training, count]))
+    editor = Editor(_sample(masks, runner), _sample(training, runner) if training else None, fitted)
     untold = {model for model in out if not model.task}  # a study's run is judged with its other seeds
 
     def tell_failure(model: Classifier, logits: Logits) -> None:
