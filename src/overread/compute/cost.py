@@ -100,9 +100,9 @@ def _training_seconds(cohort: Cohort, links: list[float]) -> float:
     checks = len(cohort.views.validation)
     made = len(set(views)) + sum(view >= cohort.views_kept for view in views[len(set(views)) :])
     per_pixel = _yardstick() * (cohort.runs[0].blueprint.image_size / 224) ** 2
-    seconds = sum(links[: max(cohort.banked.values())]) * (made * films + checks)
+    seconds = sum(links[: max(cohort.banked.values())]) * checks
     if any(cohort.banked.values()):
-        seconds += AUGMENTING * per_pixel * made * films
+        seconds += (_banking_seconds(cohort) + AUGMENTING * per_pixel) * made * films
     steps: dict[tuple[int, int], float] = {}
     for run, cut in cohort.banked.items():
         recipe = run.recipe
@@ -120,6 +120,19 @@ def _training_seconds(cohort: Cohort, links: list[float]) -> float:
         shown = drawings * (recipe.steps * recipe.batch_size if recipe.steps else recipe.epochs * films)
         seconds += step * shown + sum(links[cut:]) * recipe.epochs * checks
     return seconds
+
+
+def _banking_seconds(cohort: Cohort) -> float:
+    """For one training film to go through the trunk, at the precision of training."""
+    example = cohort.trunk.examples[0]
+    inputs = torch.cat([example] * min(8, cohort.views.runtime.batch_size(example)))
+    cut = max(cohort.banked.values())
+
+    def bank() -> None:
+        with cohort.views.training_precision():
+            cohort.trunk.features(inputs, {cut})[cut].sum().item()  # waits for a GPU
+
+    return min(timeit.repeat(bank, number=1, repeat=2)) / len(inputs)
 
 
 def _step_seconds(cohort: Cohort, cut: int, batch_size: int, bfloat16: bool) -> float:
@@ -147,7 +160,7 @@ def _scratch_bytes(cohort: Cohort) -> int:
 @torch.no_grad()
 def _seconds_per_film(chain: nn.Sequential, example: Tensor, runtime: Runtime) -> list[float]:
     """For each link of the chain."""
-    inputs = example.repeat(min(64, max(1, runtime.batch_size(example) // 2)), 1, 1, 1)
+    inputs = example.repeat(min(64, runtime.batch_size(example)), 1, 1, 1)
     seconds = []
     for link in chain:
         fast, _ = inference_copy(link, inputs[:1])

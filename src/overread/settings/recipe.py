@@ -37,8 +37,10 @@ class Recipe(Augmentation):
 
     @property
     def fingerprint(self) -> dict[str, object]:
-        """A job is given the films themselves, in place of their cap."""
-        return self.model_dump(exclude={"films"}, exclude_none=True)
+        """A job is given the films themselves, in place of their cap. Float32 goes unsaid."""
+        return self.model_dump(
+            exclude={"films"} if self.bfloat16 else {"films", "bfloat16"}, exclude_none=True
+        )
 
     def steps_in(self, epoch: int) -> int:
         assert self.steps

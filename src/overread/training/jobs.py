@@ -34,7 +34,7 @@ from overread.training.trainer import Trainer, predict
 from overread.training.views import Views
 
 
-@job("train", version=3, together=True)
+@job("train", version=2, together=True)
 def train(
     out: dict[Run, Task],
     films: FilmSet,
