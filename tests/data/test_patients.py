@@ -103,6 +103,39 @@ def test_folders_of_patients_pngs_never_pass_for_classes(cli, phantoms, tmp_path
     cli("check", tmp_path / "export", "--out", tmp_path / "check", "--one-film-per-patient")
 
 
+@pytest.mark.parametrize(
+    "style",
+    [
+        "%Y-%m-%d",
+        "%Y%m%d",
+        "%Y%m%d.0",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%Y-%m-%d %H:%M",
+    ],
+)
+def test_a_date_is_shared_only_as_early_middle_or_late(style):
+    days = pd.to_datetime(["2021-01-12", "2021-02-25", "2021-03-01"]).repeat(12)
+    table = pd.DataFrame({"metadata:taken": [*days.strftime(style), ""], "group": range(37)})
+    assert shareable(table)["metadata:taken"].tolist() == [
+        *["early"] * 12,
+        *["middle"] * 12,
+        *["late"] * 12,
+        "",
+    ]
+
+
+@pytest.mark.parametrize(
+    "names", [["1.2.3", "1.2.10"], ["Ward 3 2021", "Ward 4 2021"], ["2020", "2021"], ["2021-03", "2021-04"]]
+)
+def test_what_only_looks_like_a_day_keeps_its_name(names):
+    table = pd.DataFrame({"metadata:kind": names * 12, "group": range(24)})
+    assert shareable(table)["metadata:kind"].tolist() == names * 12
+
+
 def test_only_values_that_many_patients_hold_are_shareable():
     table = pd.DataFrame({"group": np.arange(120) // 2})
     table["metadata:name"] = "DOE " + table["group"].astype(str)

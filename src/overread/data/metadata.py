@@ -27,6 +27,13 @@ FEWEST_HOLDERS = 10  # patients, before a value in one of the user's own columns
 MOST_VALUES = 12  # of a column of numbers, before it is cut into thirds
 UNIT = r"^[<>≤≥~]\s*|\s*[^\d\s.,]+$"
 MOSTLY = 0.9
+DAYS = (  # a time may follow
+    r"\d{4}[-./]\d\d?[-./]\d\d?",
+    r"\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d",  # but not version 1.2.10
+    r"(?:\d\d?\W*[a-z]{3,9}|[a-z]{3,9}\W*\d\d?)\W+\d\d",
+    r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{6})?(?:\.0+)?$",  # as in DICOM
+)
+DAY_FIRST = r"(?:\d\d?\.|(?:1[3-9]|[23]\d)[-/])"
 UNITS_PER_YEAR = {"d": 365, "w": 52, "m": 12}
 
 
@@ -103,6 +110,17 @@ def as_numbers(cells: pd.Series) -> pd.Series | None:
     return values.reindex(cells.index) if len(known) and values.notna().mean() >= MOSTLY else None
 
 
+def as_dates(cells: pd.Series) -> pd.Series:
+    """The cells that name a day, and NaT for the rest. The day comes first in all if it must in one."""
+    days = pd.Series(cells.unique(), dtype=str)
+    days = days[days.str.match(f"(?:{'|'.join(DAYS)})", case=False)]
+    day_first = bool(days.str.match(DAY_FIRST).any())
+    dates = pd.to_datetime(
+        days.str.replace(r"(?<=\d{8})\.0+$", "", regex=True), "coerce", day_first, format="mixed", utc=True
+    )
+    return dates.set_axis(days).reindex(cells).set_axis(cells.index)
+
+
 def metadata_of(table: pd.DataFrame) -> pd.DataFrame:
     """The metadata columns that hold anything, with sites and devices numbered from the commonest."""
     fields = table[[name for name in table if name in FIELDS or str(name).startswith(EXTRA)]].copy()
@@ -116,13 +134,21 @@ def metadata_of(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def shareable(table: pd.DataFrame) -> pd.DataFrame:
-    """The metadata that may stand in a report: no value that few of the table's groups hold."""
+    """The metadata that may stand in a report: no date, and no value that few of the table's groups hold."""
     fields = metadata_of(table)
     for name in [name for name in fields if name.startswith(EXTRA)]:
         numbers = as_numbers(fields[name])
-        if numbers is not None and numbers.nunique() > MOST_VALUES:
-            thirds = pd.cut(numbers.rank(pct=True), [0, 1 / 3, 2 / 3, 1], labels=["low", "middle", "high"])
-            fields[name] = thirds.astype(object).fillna("")
+        dates = as_dates(fields[name])
+        if dates.notna().sum() > (fields[name] != "").sum() / 2:
+            fields[name] = _in_thirds(dates, ["early", "middle", "late"])
+        elif numbers is not None and numbers.nunique() > MOST_VALUES:
+            fields[name] = _in_thirds(numbers, ["low", "middle", "high"])
+        else:
+            fields[name] = fields[name].where(dates.isna(), "")
         holders = table["group"].groupby(fields[name]).transform("nunique")
         fields[name] = fields[name].where(holders >= FEWEST_HOLDERS, "")
     return fields
+
+
+def _in_thirds(values: pd.Series, names: list[str]) -> pd.Series:
+    return pd.cut(values.rank(pct=True), [0, 1 / 3, 2 / 3, 1], labels=names).astype(object).fillna("")
