@@ -40,7 +40,8 @@ class Sample:
     pairs_at_once: int = PAIRS_AT_ONCE
 
     def to_edit(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        return self.read(rows, self.device)
+        """On the model's device, but for MPS, whose Fourier transforms and resampling are not relied on."""
+        return self.read(rows, CPU if self.device.type == "mps" else self.device)
 
     def to_fit(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         return self.read(rows, CPU)

@@ -99,7 +99,7 @@ def _best_window(hosts: Hosts, host: int, donor: int, sign: int) -> tuple[float,
 def _windows(hosts: Hosts, corners: list[tuple[float, float]], side: float) -> Tensor:
     """Weights [corners, 1, H, W] of squares with soft edges. Lengths are shares of the film's side."""
     height, width = hosts.typical_lungs.shape
-    windows = torch.zeros(len(corners), height, width, device=hosts.films.device)
+    windows = torch.zeros(len(corners), height, width, device=hosts.typical_lungs.device)
     for window, (top, left) in zip(windows, corners, strict=True):
         rows = slice(round(top * height), round((top + side) * height))
         columns = slice(round(left * width), round((left + side) * width))
