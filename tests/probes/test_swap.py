@@ -159,7 +159,8 @@ def test_regions_lie_where_their_names_say_and_tile_the_film():
 @pytest.mark.parametrize("probe", PROBES[:4], ids=lambda probe: probe.name)
 def test_handling_changes_a_film_a_little(probe):
     film = torch.tensor(ndimage.gaussian_filter(torch.rand(SIDE, SIDE).numpy(), 1))[None, None]
-    assert 0 < (probe.edit(SimpleNamespace(images=film)) - film).abs().mean() < 0.03
+    batch = SimpleNamespace(images=film, films=SimpleNamespace(images=lambda: film), device=film.device)
+    assert 0 < (probe.edit(batch) - film).abs().mean() < 0.03
 
 
 def test_zooming_and_padding_scale_the_lungs_by_a_tenth():
