@@ -3,6 +3,7 @@
 import functools
 import time
 import timeit
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +17,7 @@ from overread.models.inference import inference_copy
 from overread.runfolder.jobs import Task, stages
 from overread.runtime import Runtime
 from overread.training.cohorts import Cohort
+from overread.training.depthwise import FastDepthwise
 from overread.training.jobs import train
 from overread.training.views import Views
 
@@ -128,11 +130,8 @@ def _banking_seconds(cohort: Cohort) -> float:
     inputs = torch.cat([example] * min(8, cohort.views.runtime.batch_size(example)))
     cut = max(cohort.banked.values())
 
-    def bank() -> None:
-        with cohort.views.training_precision():
-            cohort.trunk.features(inputs, {cut})[cut].sum().item()  # waits for a GPU
-
-    return min(timeit.repeat(bank, number=1, repeat=2)) / len(inputs)
+    with cohort.views.training_precision():
+        return _seconds_of(lambda: cohort.trunk.features(inputs, {cut})[cut]) / len(inputs)
 
 
 def _step_seconds(cohort: Cohort, cut: int, batch_size: int, bfloat16: bool) -> float:
@@ -143,13 +142,18 @@ def _step_seconds(cohort: Cohort, cut: int, batch_size: int, bfloat16: bool) -> 
     inputs = torch.cat([cohort.trunk.examples[cut]] * count)
     tail = cohort.chain[cut:].to(memory_format=torch.channels_last).train()
 
-    def step() -> None:
-        with cohort.views.runtime.training_precision(bfloat16):
+    def step() -> Tensor:
+        with cohort.views.runtime.training_precision(bfloat16), FastDepthwise():
             total = tail(inputs.clone()).sum()
         total.backward()
-        total.item()  # waits for a GPU
+        return total
 
-    return min(timeit.repeat(step, number=1, repeat=2)) / count
+    return _seconds_of(step) / count
+
+
+def _seconds_of(work: Callable[[], Tensor]) -> float:
+    """The shorter of two runs, as the first sets up kernels. Reading the result waits for a GPU."""
+    return min(timeit.repeat(lambda: work().sum().item(), number=1, repeat=2))
 
 
 def _scratch_bytes(cohort: Cohort) -> int:

@@ -34,6 +34,7 @@ from overread.settings.recipe import Recipe
 from overread.streams import stream
 from overread.training import losses
 from overread.training.activations import watching
+from overread.training.depthwise import FastDepthwise
 from overread.training.multilabel import label_shares, weighted_batches
 from overread.training.schedule import batches_in, body_groups, learning_rates
 
@@ -177,7 +178,7 @@ class Trainer:
 
         def step() -> Tensor:
             with torch.autograd.graph.save_on_cpu(pin_memory=True) if self.spills else nullcontext():
-                with self.runtime.training_precision(bool(self.recipe.bfloat16)):
+                with self.runtime.training_precision(bool(self.recipe.bfloat16)), FastDepthwise():
                     loss = loss_of()
                 _descend(self.optimisers[0], loss)
             return loss.detach()
