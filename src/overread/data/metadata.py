@@ -121,6 +121,11 @@ def as_dates(cells: pd.Series) -> pd.Series:
     return dates.set_axis(days).reindex(cells).set_axis(cells.index)
 
 
+def are_dates(dates: pd.Series, cells: pd.Series) -> bool:
+    """Whether `as_dates` read most of the cells that are not blank."""
+    return bool(dates.notna().sum() > (cells != "").sum() / 2)
+
+
 def metadata_of(table: pd.DataFrame) -> pd.DataFrame:
     """The metadata columns that hold anything, with sites and devices numbered from the commonest."""
     fields = table[[name for name in table if name in FIELDS or str(name).startswith(EXTRA)]].copy()
@@ -137,14 +142,15 @@ def shareable(table: pd.DataFrame) -> pd.DataFrame:
     """The metadata that may stand in a report: no date, and no value that few of the table's groups hold."""
     fields = metadata_of(table)
     for name in [name for name in fields if name.startswith(EXTRA)]:
-        numbers = as_numbers(fields[name])
         dates = as_dates(fields[name])
-        if dates.notna().sum() > (fields[name] != "").sum() / 2:
+        if are_dates(dates, fields[name]):
             fields[name] = _in_thirds(dates, ["early", "middle", "late"])
-        elif numbers is not None and numbers.nunique() > MOST_VALUES:
-            fields[name] = _in_thirds(numbers, ["low", "middle", "high"])
         else:
-            fields[name] = fields[name].where(dates.isna(), "")
+            numbers = as_numbers(fields[name])
+            if numbers is not None and numbers.nunique() > MOST_VALUES:
+                fields[name] = _in_thirds(numbers, ["low", "middle", "high"])
+            else:
+                fields[name] = fields[name].where(dates.isna(), "")
         holders = table["group"].groupby(fields[name]).transform("nunique")
         fields[name] = fields[name].where(holders >= FEWEST_HOLDERS, "")
     return fields

@@ -1,12 +1,10 @@
 """Are the headers and metadata free of clues to the label?"""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
 from overread.checks.judging import held_back, in_doubt, more_patients, patients_for_either, under
-from overread.data.metadata import EXTRA, OF_THE_PATIENT, as_numbers, metadata_of
+from overread.data.metadata import EXTRA, OF_THE_PATIENT, are_dates, as_dates, as_numbers, metadata_of
 from overread.measures.family import widened
 from overread.measures.leaks import held_out_auc
 from overread.runfolder.results import Finding, Leak, Rule
@@ -54,9 +52,8 @@ def _readings(field: pd.Series) -> list[np.ndarray]:
         return [names.to_numpy(str)]
     ordered = as_numbers(names)
     if ordered is None:
-        with warnings.catch_warnings(action="ignore"):
-            dates = pd.to_datetime(names, errors="coerce", format="mixed", utc=True)
-        ordered = (dates if dates.notna().mean() > 0.5 else names).rank(method="dense")
+        dates = as_dates(names)
+        ordered = (dates if are_dates(dates, names) else names).rank(method="dense")
     return [names.to_numpy(str), ordered.to_numpy(float)]
 
 
