@@ -38,12 +38,12 @@ def chests(seed=0):
     return pd.DataFrame(labels), truly, draws.normal(size=FILMS)
 
 
-def judged(labels, score):
+def judged(labels, score, **changes):
     table = labels.astype(float).add_prefix(FINDING).assign(group=np.arange(FILMS))
     table = table[["group"]].join(other_labels(table, "Pneumothorax"))
     truth = labels[["Pneumothorax"]].to_numpy(float)
     scores = Scores(np.asarray(score, float)[:, None], truth, table, ("No Pneumothorax", "Pneumothorax"))
-    scores = replace(scores, threshold=Threshold(1, "user"))
+    scores = replace(scores, **{"threshold": Threshold(1, "user")} | changes)
     finding = other_findings.judge(other_findings.measure([scores], OperatingSettings()), Caveats(400))
     return finding.status, finding.cause
 
@@ -86,6 +86,16 @@ def test_an_output_that_ranks_well_is_still_judged_by_the_otherwise_sick_that_it
     counted = (score >= threshold)[sick & ~labels["Pneumothorax"]].mean()
     assert found.other_findings.sick_flagged.value == pytest.approx(counted)
     assert found.findings["other_findings"].status == status
+
+
+@pytest.mark.parametrize(("otherwise_sick", "status"), [(0.8, "fail"), (0.2, "not run")])
+def test_calls_alone_can_fail_by_the_otherwise_sick_that_they_flag_but_never_pass(otherwise_sick, status):
+    labels, _, _ = chests()
+    chance = np.select(
+        [labels["Pneumothorax"], labels["Effusion"] | labels["Mass"]], [0.9, otherwise_sick], 0.1
+    )
+    calls = np.random.default_rng(1).random(FILMS) < chance
+    assert judged(labels, calls, kind="calls", threshold=Threshold(0.5, "calls"))[0] == status
 
 
 def test_a_label_that_few_patients_hold_is_counted_as_sickness_but_never_named():

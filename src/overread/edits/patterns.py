@@ -4,6 +4,7 @@ Each fit takes two classes' films [N, 1, H, W] and masks [N, H, W], and gives an
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
@@ -114,9 +115,13 @@ def _rises(films: Tensor, lungs: Tensor) -> Tensor:
 
 def _mean_along_rows(spectra: Tensor) -> Tensor:
     """Over PEAK_ROOM frequencies, round the ends of each row."""
-    side = spectra.shape[-1]
+    return spectra @ beside(_running_mean(spectra.shape[-1]), spectra)
+
+
+@cache
+def _running_mean(side: int) -> Tensor:
     window = (torch.arange(side)[:, None] + torch.arange(PEAK_ROOM) - PEAK_ROOM // 2) % side
-    return spectra @ beside(F.one_hot(window, side).sum(dim=1).T / PEAK_ROOM, spectra)
+    return F.one_hot(window, side).sum(dim=1).T / PEAK_ROOM
 
 
 def _spectra(films: Tensor, lungs: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 from overread.arrays import chunks
 from overread.classifier.classifiers import Classifier
 from overread.devices import CPU, to_device
+from overread.edits.causes import pairs_at_once
 from overread.edits.swap import widened
 from overread.evidence.batch_runner import BatchRunner
 from overread.evidence.explainers import median_film
@@ -88,7 +89,7 @@ def probe(
     pairs = pairs_of(films, masks)[:count]
     filler = median_film(references.images(runner.device))
     logits: dict[Classifier, dict[str, list[Tensor]]] = {model: defaultdict(list) for model in out}
-    for part in track(chunks(len(pairs), max(1, runner.batch_size // 2)), f"Probing {runner.name}"):
+    for part in track(chunks(len(pairs), pairs_at_once(runner.batch_size)), f"Probing {runner.name}"):
         batch = PairBatch(films, masks, pairs[part], filler, runner.device)
         for each in probes:
             for model, found in runner.logits(each.edit(batch)).items():
