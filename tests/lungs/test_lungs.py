@@ -11,7 +11,7 @@ from overread.data.framing import Framing
 from overread.data.masks import read_mask
 from overread.data.phantoms import draw_phantom
 from overread.lungs.plausibility import implausible
-from overread.lungs.segment import WEIGHTS
+from overread.lungs.segment import WEIGHTS, segment_lungs
 from overread.streams import stream_seed
 
 
@@ -34,6 +34,19 @@ def test_segment_writes_a_mask_at_each_images_size_and_counts_the_implausible(cl
     assert "1 of them implausible" in printed
     assert Image.open(tmp_path / "masks/chest.png").size == (300, 260)
     assert dice(read_mask(tmp_path / "masks/chest.png", Framing(224)), lungs) > 0.85
+
+
+def test_films_of_many_sizes_get_their_own_masks_across_batches_and_past_an_unreadable_one(cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    for number in range(18):
+        film, _ = draw_phantom(np.random.default_rng(number), 96, opacity=False, marker=False)
+        picture = Image.fromarray((film * 255).astype(np.uint8)).resize((90 + number, 120 - number))
+        picture.save(tmp_path / f"in/{number:02}.png")
+    (tmp_path / "in/07b.png").write_bytes(b"no picture")
+    assert "other 18 masks" in cli("segment", tmp_path / "in", "--out", tmp_path / "masks", status=2)
+    for path in (tmp_path / "in").glob("??.png"):
+        alone = segment_lungs(ov.read_image(path)[None, None])[0].numpy()
+        assert dice(np.asarray(Image.open(tmp_path / "masks" / path.name)) > 0, alone) > 0.999
 
 
 def test_segment_never_writes_over_a_film(cli, tmp_path):

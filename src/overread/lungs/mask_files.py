@@ -1,5 +1,6 @@
 """Lung masks as files, each at its image's size."""
 
+from collections.abc import Iterator
 from itertools import filterfalse
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from overread.files import atomically
 from overread.imaging.grey import UnreadableError
 from overread.imaging.images import read_image
 from overread.lungs.plausibility import implausible
-from overread.lungs.segment import segment_lungs
+from overread.lungs.segment import BATCH, segment_each
 from overread.progress import track
+
+MOST_PIXELS = 4_000_000  # held in a batch, before its last film
 
 
 def write_masks(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
@@ -34,23 +37,36 @@ def write_masks(images: Path, out: Path) -> tuple[int, dict[Path, str]]:
                 f"{out / name} exists and is not one of overread's masks. Give --out another folder."
             )
     doubts = {}
-    unreadable = []
-    for film, name in track(list(zip(films, names, strict=True)), "Finding the lungs"):
-        try:
-            image = read_image(root / film)
-        except UnreadableError as error:
-            unreadable.append(str(error))
-            continue
-        mask = segment_lungs(image[None, None])[0].numpy()
-        _save_mask(mask, out / name)
-        fault = implausible(mask, image)
-        if fault:
-            doubts[film] = fault
+    unreadable: list[str] = []
+    name_of = dict(zip(films, names, strict=True))
+    for batch in _read_in_batches(root, films, unreadable):
+        for (film, image), mask in zip(batch.items(), segment_each(list(batch.values())), strict=True):
+            _save_mask(mask, out / name_of[film])
+            fault = implausible(mask, image)
+            if fault:
+                doubts[film] = fault
     if unreadable:
         raise InputError(
             "\n".join([*unreadable, f"The other {len(films) - len(unreadable)} masks were written."])
         )
     return len(films), doubts
+
+
+def _read_in_batches(
+    root: Path, films: list[Path], unreadable: list[str]
+) -> Iterator[dict[Path, np.ndarray]]:
+    """Adds the reason to `unreadable` for each film that is."""
+    batch = {}
+    for film in track(films, "Finding the lungs"):
+        try:
+            batch[film] = read_image(root / film)
+        except UnreadableError as error:
+            unreadable.append(str(error))
+        if len(batch) == BATCH or sum(each.size for each in batch.values()) > MOST_PIXELS:
+            yield batch
+            batch = {}
+    if batch:
+        yield batch
 
 
 def _save_mask(mask: np.ndarray, path: Path) -> None:

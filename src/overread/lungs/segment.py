@@ -1,6 +1,7 @@
 """Lung masks from the packaged U-Net."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from overread.lungs.unet import UNet, packaged
 
 WEIGHTS = Path(__file__).with_name("unet.safetensors")
 INPUT_SIZE = 128
+BATCH = 16
 WIDTHS = (16, 32, 64, 96, 128)
 
 
@@ -24,8 +26,6 @@ def _network() -> UNet:
     return packaged(lambda: UNet(WIDTHS), WEIGHTS)
 
 
-@full_precision()
-@torch.no_grad()
 def segment_lungs(images: Tensor | np.ndarray) -> Tensor:
     """Films [N, 1, H, W] in [0, 1], bone bright, to bool masks [N, H, W] on the CPU.
 
@@ -34,14 +34,30 @@ def segment_lungs(images: Tensor | np.ndarray) -> Tensor:
     if images.ndim != 4 or images.shape[1] != 1:
         raise InputError(f"segment_lungs takes grey films [N, 1, H, W], not shape {tuple(images.shape)}.")
     masks = torch.empty(len(images), *images.shape[2:], dtype=torch.bool)
-    for part in chunks(len(images), 16):
-        batch = images[part]
-        films = (batch.cpu() if isinstance(batch, Tensor) else torch.tensor(batch)).float()
-        films = F.interpolate(films, (INPUT_SIZE, INPUT_SIZE), mode="bilinear", antialias=True)
-        logits = _network()(films) + _network()(films.flip(-1)).flip(-1)
-        logits = torch.stack([_two_solid_lungs(each) for each in logits[:, 0]])
-        masks[part] = F.interpolate(logits[:, None], images.shape[2:], mode="bilinear")[:, 0] > 0
+    for part in chunks(len(images), BATCH):
+        masks[part] = _as_masks(_logits(_at_input_size(images[part])), images.shape[2:])
     return masks
+
+
+def segment_each(films: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Masks for one batch of films [H, W], which may differ in size."""
+    logits = _logits(torch.cat([_at_input_size(film[None, None]) for film in films]))
+    return [_as_masks(each[None], film.shape)[0].numpy() for each, film in zip(logits, films, strict=True)]
+
+
+def _at_input_size(images: Tensor | np.ndarray) -> Tensor:
+    films = (images.detach().cpu() if isinstance(images, Tensor) else torch.tensor(images)).float()
+    return F.interpolate(films, (INPUT_SIZE, INPUT_SIZE), mode="bilinear", antialias=True)
+
+
+@full_precision()
+def _logits(films: Tensor) -> Tensor:
+    logits = _network()(films) + _network()(films.flip(-1)).flip(-1)
+    return torch.stack([_two_solid_lungs(each) for each in logits[:, 0]])
+
+
+def _as_masks(logits: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(logits[:, None], tuple(size), mode="bilinear")[:, 0] > 0
 
 
 def lungs_in(pixels: np.ndarray) -> np.ndarray:
