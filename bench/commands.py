@@ -18,8 +18,8 @@ from overread.settings.spec import load_spec
 TEST_FILMS = 624
 
 
-def overread(*arguments):
-    return process("-m", "overread", *arguments)
+def overread(*arguments, status=0):
+    return process("-m", "overread", *arguments, status=status)
 
 
 def best_loop(weights, arch, films):
@@ -150,5 +150,5 @@ def others():
             "remedy": ["study", root / "few", "--remedy", "swop"],
             "column": ["study", root / "films.csv", "--column", "label=class"],
         }.items():
-            ours = min(overread(*words, "--out", root / "none")[""] for _ in range(2))
+            ours = min(overread(*words, "--out", root / "none", status=2)[""] for _ in range(2))
             show(f"A wrong {mistake}", "", ours, "a second and a half", 1.5, 1)

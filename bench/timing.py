@@ -48,7 +48,7 @@ def in_batches(work, inputs):
     return [lambda size=size: [work(each) for each in inputs.split(size)] for size in BATCHES]
 
 
-def process(*arguments):
+def process(*arguments, status=0):
     """Runs Python, and gives the seconds to each line that it prints. Those to its end are under ""."""
     start = time.perf_counter()
     with subprocess.Popen(
@@ -58,7 +58,7 @@ def process(*arguments):
         text=True,
     ) as running:
         lines = {line: time.perf_counter() - start for line in running.stdout}
-    assert running.returncode != 1, "".join(lines)
+    assert running.returncode == status, "".join(lines)  # or a refusal would be timed as the work
     return lines | {"": time.perf_counter() - start}
 
 
