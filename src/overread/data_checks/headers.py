@@ -1,5 +1,7 @@
 """Are the headers and metadata free of clues to the label?"""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -51,10 +53,19 @@ def _readings(field: pd.Series) -> list[np.ndarray]:
     if not str(field.name).startswith(EXTRA):
         return [names.to_numpy(str)]
     ordered = as_numbers(names)
-    if ordered is None:
-        dates = as_dates(names)
-        ordered = (dates if are_dates(dates, names) else names).rank(method="dense")
-    return [names.to_numpy(str), ordered.to_numpy(float)]
+    orders = _orders_of_text(names) if ordered is None else [ordered]
+    return [names.to_numpy(str), *(each.to_numpy(float) for each in orders)]
+
+
+def _orders_of_text(names: pd.Series) -> list[pd.Series]:
+    """`as_dates` gets day-first columns right, but reads no month alone, weekday or leading time."""
+    with warnings.catch_warnings(action="ignore"):
+        loose = pd.to_datetime(names, errors="coerce", format="mixed", utc=True)
+    orders = [loose if loose.notna().mean() > 0.5 else names]
+    days = as_dates(names)
+    if are_dates(days, names):
+        orders.append(days)
+    return [each.rank(method="dense") for each in orders]
 
 
 def judge(leaks: list[Leak], patients: int, family: int = 1) -> Finding:
